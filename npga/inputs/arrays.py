@@ -1,0 +1,150 @@
+"""Arrays as people have them, to a model's input: converted if unambiguous, else refused."""
+
+import io
+import math
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image
+
+from npga.errors import InputError
+from npga.inputs.images import from_pil
+from npga.inputs.pixels import refuse, to_levels
+from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
+
+_CHANNELS = (1, 3, 4)
+
+
+def conform(batch: Array, spec: InputSpec) -> Array:
+    """A batch as the graph takes it: (N, *spec.shape) of spec.dtype."""
+    if batch.dtype.kind not in "biuf":
+        raise InputError(f"the array must hold real numbers, not {batch.dtype.name}")
+    if isinstance(spec, RowSpec):
+        return _conform_rows(batch, spec)
+    if batch.dtype == np.uint8 and batch.shape[1:] == spec.shape:
+        return batch
+    batch = to_levels(_channels_last(batch, spec))
+    if batch.shape[1:] == spec.shape:
+        return batch
+    images = [_resized(image, spec) for image in batch.reshape(-1, *batch.shape[-3:])]
+    return np.array(images, np.uint8).reshape(len(batch), *spec.shape)
+
+
+def conform_image(image: Array, spec: ImageSpec) -> Array:
+    """One (H, W), (H, W, C) or (C, H, W) image of any size, as (H, W, C) uint8."""
+    if image.ndim == 2:
+        image = image[..., None]
+    elif image.ndim == 3 and image.shape[0] in _CHANNELS and image.shape[2] not in _CHANNELS:
+        image = np.moveaxis(image, 0, 2)
+    is_image = image.ndim == 3 and image.size and image.shape[2] in _CHANNELS
+    if not is_image or image.dtype.kind not in "biuf":
+        raise InputError(f"a {image.dtype.name} array of shape {image.shape} is not an image")
+    return _resized(to_levels(image[None])[0], spec)
+
+
+def infer_spec(shape: tuple[int, ...]) -> InputSpec:
+    """The input that training samples of this shape suggest, at their own size."""
+    if len(shape) == 1 and shape[0]:
+        return RowSpec.unnamed(shape[0])
+    match shape:
+        case (height, width):
+            views, channels = 1, 1
+        case (height, width, 1 | 3 | 4 as channels) | (1 | 3 as channels, height, width):
+            views = 1
+        case (2 as views, height, width):
+            channels = 1
+        case (views, height, width, 1 | 3 | 4 as channels):
+            pass
+        case (views, 1 | 3 as channels, height, width):
+            pass
+        case _:
+            views = height = width = channels = 0
+    if not views * height * width:
+        raise InputError(
+            f"samples of shape {shape} are not understood; shape the array as "
+            "(N, D), (N, H, W), (N, H, W, C) or (N, views, H, W, C)"
+        )
+    return ImageSpec(
+        height=height,
+        width=width,
+        channels=1 if channels == 1 else 3,
+        views=("image",) if views == 1 else tuple(f"view{i}" for i in range(views)),
+        source_size=(height, width),
+    )
+
+
+def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, Fortran order and type of the .npy array that starts here."""
+    try:
+        major, _ = np.lib.format.read_magic(stream)
+        npy = np.lib.format
+        read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        shape, fortran, dtype = read(stream)
+    except Exception as error:  # The header is a Python literal, and can fail as one.
+        raise InputError("not a .npy array: its header cannot be read") from error
+    if dtype.kind not in "biuf" or not shape or min(shape) < 0:
+        raise InputError(f"the array must be a batch of real numbers, not {dtype.name} {shape}")
+    return shape, fortran, dtype
+
+
+def read_npy(data: bytes) -> Array:
+    """A view of the array in .npy bytes. Unlike np.load, it allocates nothing on trust."""
+    stream = io.BytesIO(data)
+    shape, fortran, dtype = read_npy_header(stream)
+    return view_bytes(memoryview(data)[stream.tell() :], shape, dtype, fortran)
+
+
+def view_bytes(
+    data: memoryview, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool = False
+) -> Array:
+    """Raw values as an array, if there are just as many as the shape says."""
+    if (needed := math.prod(shape) * dtype.itemsize) != len(data):
+        raise InputError(f"an array of shape {shape} takes {needed} bytes, but {len(data)} came")
+    try:
+        return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    except ValueError:
+        raise InputError("the array has too many axes, or too long a one") from None
+
+
+def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    """What precedes the row-major values in a .npy file. Its length is the same for any N."""
+    stream = io.BytesIO()
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+    return stream.getvalue()
+
+
+def _conform_rows(batch: Array, spec: RowSpec) -> Array:
+    if batch.shape[1:] != spec.shape:
+        raise _wrong_shape(batch, spec)
+    with np.errstate(over="ignore"):
+        rows = batch.astype(np.float32, copy=False)
+    if not (finite := np.isfinite(rows)).all():
+        column = spec.columns[np.argwhere(~finite)[0, 1]]
+        refuse(~finite.all(axis=1), f"column {column!r} is missing, infinite or too large")
+    return rows
+
+
+def _channels_last(batch: Array, spec: ImageSpec) -> Array:
+    """Find the axes that have the model's size, or its training images' size."""
+    sizes = ((spec.height, spec.width), spec.source_size)
+    views = spec.shape[:-3]
+    if batch.shape[1 : 1 + len(views)] == views:
+        image = batch.shape[1 + len(views) :]
+        if image in sizes:
+            return batch[..., None]
+        if len(image) == 3 and image[:2] in sizes and image[2] in _CHANNELS:
+            return batch
+        if len(image) == 3 and image[1:] in sizes and image[0] in _CHANNELS:
+            return np.moveaxis(batch, -3, -1)
+    raise _wrong_shape(batch, spec)
+
+
+def _resized(image: Array, spec: ImageSpec) -> Array:
+    return from_pil(Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), spec)
+
+
+def _wrong_shape(batch: Array, spec: InputSpec) -> InputError:
+    wanted = ", ".join(map(str, ("N", *spec.shape)))
+    advice = "; images of other sizes go as files" if isinstance(spec, ImageSpec) else ""
+    return InputError(f"the array has shape {batch.shape}, but the model takes ({wanted}){advice}")

@@ -1,0 +1,146 @@
+"""What Python callers have in hand (paths, bytes, PIL images, arrays, frames), as batches."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from npga.errors import InputError
+from npga.inputs.arrays import conform, conform_image
+from npga.inputs.images import MAX_PIXELS, decode, from_pil
+from npga.inputs.names import find_columns, fold
+from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
+from npga.machine import map_in_order
+
+_ONE_IMAGE = (str, os.PathLike, bytes, bytearray, Image.Image)
+_IMAGES_PER_TASK = 32
+
+
+def to_batches(inputs: Any, spec: InputSpec, rows: int) -> Iterator[Array]:
+    """Arrays of at most `rows` samples that the graph takes as they are, in the inputs' order."""
+    if hasattr(inputs, "columns"):
+        names = [str(name) for name in inputs.columns]
+        wanted = spec.columns if isinstance(spec, RowSpec) else spec.views
+        # A frame's own names are binding, unless the model was fitted without any.
+        if len(names) != len(wanted) or (len(names) > 1 and _has_names(spec, names)):
+            labels = dict(zip(names, inputs.columns, strict=True))
+            inputs = inputs[[labels[name] for name in find_columns(wanted, names)]]
+    if isinstance(inputs, _ONE_IMAGE):
+        inputs = [inputs]
+    elif hasattr(inputs, "__array__"):
+        inputs = np.asarray(inputs)
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind not in "OUS":
+        batch = conform(inputs, spec)
+    elif not isinstance(inputs, Iterable) or isinstance(inputs, Mapping):
+        raise InputError(f"give a list, an array or a data frame, not a {type(inputs).__name__}")
+    elif isinstance(spec, RowSpec):
+        batch = stack_rows(
+            inputs.tolist() if isinstance(inputs, np.ndarray) else list(inputs), spec
+        )
+    else:
+        yield from _image_batches(inputs, spec, rows)
+        return
+    yield from (batch[at : at + rows] for at in range(0, len(batch), rows))
+
+
+def stack_images(
+    images: Sequence[Any], spec: ImageSpec, start: int = 0, max_pixels: int = MAX_PIXELS
+) -> Array:
+    """Consecutive images, one for each view, as samples. `start` is the first one's index."""
+    check_whole_samples(start + len(images), spec)
+    batch = np.empty((len(images), *spec.shape[-3:]), np.uint8)
+    for i, image in enumerate(images):
+        try:
+            batch[i] = _pixels(image, spec, max_pixels)
+        except InputError as error:
+            raise type(error)(error.detail, start + i) from None
+    return batch.reshape(-1, *spec.shape)
+
+
+def check_whole_samples(images: int, spec: ImageSpec) -> None:
+    if images % len(spec.views):
+        raise InputError(
+            f"a sample is {len(spec.views)} consecutive images ({', '.join(spec.views)}), "
+            f"but {images} came"
+        )
+
+
+def stack_rows(rows: Sequence[Any], spec: RowSpec) -> Array:
+    """Lists of numbers in the model's column order, or mappings from column to number."""
+    try:  # Arithmetic refuses text, which a conversion would parse.
+        sum(map(sum, rows))
+        batch = np.array(rows, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        batch = None
+    if batch is None or batch.shape[1:] != spec.shape:
+        batch = np.empty((len(rows), len(spec.columns)))
+        for i, row in enumerate(rows):
+            try:
+                batch[i] = _numbers(row, spec)
+            except InputError as error:
+                raise InputError(error.detail, i) from None
+            except OverflowError:
+                raise InputError("a number is too large", i) from None
+    return conform(batch, spec)
+
+
+def _has_names(spec: InputSpec, names: list[str]) -> bool:
+    if isinstance(spec, RowSpec) and spec == RowSpec.unnamed(len(spec.columns)):
+        return set(names) == set(spec.columns)
+    return True
+
+
+def _numbers(row: Any, spec: RowSpec) -> list[float]:
+    if isinstance(row, Mapping):
+        if all(name in row for name in spec.columns):
+            row = [row[name] for name in spec.columns]
+        else:
+            folded = {fold(str(name)): value for name, value in row.items()}
+            row = [row.get(name, folded.get(fold(name))) for name in spec.columns]
+    if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(spec.columns):
+        raise InputError(f"a row must hold {len(spec.columns)} numbers, one for each column")
+    for name, value in zip(spec.columns, row, strict=True):
+        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            raise InputError(f"column {name!r} is missing, or is not a number")
+    return list(row)
+
+
+def _image_batches(samples: Iterable[Any], spec: ImageSpec, rows: int) -> Iterator[Array]:
+    views = len(spec.views)
+    images = chain.from_iterable(_views_of(sample, spec, i) for i, sample in enumerate(samples))
+    size = min(rows, _IMAGES_PER_TASK) * views
+    tasks = enumerate(iter(lambda: list(islice(images, size)), []))
+    decoded = map_in_order(lambda task: stack_images(task[1], spec, task[0] * size), tasks)
+    while pieces := list(islice(decoded, max(1, rows // _IMAGES_PER_TASK))):
+        yield np.concatenate(pieces)
+
+
+def _views_of(sample: Any, spec: ImageSpec, index: int) -> Iterable[Any]:
+    """A sample's views may come together, or one after another in a flat list."""
+    views = len(spec.views)
+    together = isinstance(sample, list | tuple) or (
+        isinstance(sample, np.ndarray)
+        and (sample.dtype.kind in "OUS" or (views > 1 and sample.ndim > 2 and len(sample) == views))
+    )
+    if together and len(sample) != views:
+        raise InputError(f"a sample must hold {views} image(s): {', '.join(spec.views)}", index)
+    return sample if together else [sample]
+
+
+def _pixels(image: Any, spec: ImageSpec, max_pixels: int) -> Array:
+    if isinstance(image, bytes | bytearray):
+        return decode(bytes(image), spec, max_pixels)
+    if isinstance(image, str | os.PathLike):
+        try:
+            return decode(Path(image).read_bytes(), spec, max_pixels)
+        except OSError as error:
+            raise InputError(f"{image}: {error.strerror}") from None
+        except InputError as error:
+            raise type(error)(f"{image}: {error.detail}") from None
+    if isinstance(image, Image.Image):
+        return from_pil(image, spec)
+    return conform_image(np.asarray(image), spec)

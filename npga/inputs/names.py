@@ -1,0 +1,34 @@
+"""Finding a column by the name that someone typed."""
+
+import difflib
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+from npga.errors import InputError
+
+
+def find_columns(wanted: Iterable[str], present: Sequence[str]) -> list[str]:
+    """Each wanted column as it is spelled in `present`, ignoring case if that is unambiguous."""
+    exact = set(present)
+    folded: dict[str, list[str]] = {}
+    for name in present:
+        folded.setdefault(fold(name), []).append(name)
+    found = []
+    for name in wanted:
+        matches = [name] if name in exact else folded.get(fold(name), [])
+        if len(matches) != 1:
+            close = difflib.get_close_matches(name, present, n=1)
+            hint = f"did you mean {close[0]!r}? The" if close else "the"
+            raise InputError(f"there is no column {name!r}; {hint} columns are {listing(present)}")
+        found.append(matches[0])
+    return found
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def listing(names: Collection[str], most: int = 16) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = ", ".join(repr(name) for name in list(names)[:most]) or "none"
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

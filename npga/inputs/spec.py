@@ -1,0 +1,96 @@
+"""What a model takes in and what it predicts, as recorded in its manifest."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+Array: TypeAlias = NDArray[Any]
+Kind: TypeAlias = Literal["discrete", "continuous", "periodic"]
+
+
+class Frozen(BaseModel):
+    """A value that was checked at the edge and cannot change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Decoding(Frozen):
+    """The rule that takes an image file to pixels. A stored model keeps its own."""
+
+    orientation: Literal["exif"] = "exif"
+    frame: Literal["first"] = "first"
+    depth: Literal["high-byte"] = "high-byte"
+    alpha: Literal["over-white"] = "over-white"
+    colour: Literal["bt601-no-profile"] = "bt601-no-profile"
+    aspect: Literal["stretch"] = "stretch"
+    filter: Literal["antialiased-bilinear"] = "antialiased-bilinear"
+    margin: PositiveInt = 2
+    """Whole-factor reduction (in the JPEG decoder, then by boxes) stops at this times the size."""
+
+
+class ImageSpec(Frozen):
+    """Samples of one image, or of one image for each of several views."""
+
+    kind: Literal["images"] = "images"
+    height: PositiveInt
+    width: PositiveInt
+    channels: Literal[1, 3]
+    views: tuple[str, ...] = ("image",)
+    source_size: tuple[PositiveInt, PositiveInt]
+    """The training images' typical (height, width). Batch arrays may have this size too."""
+    decoding: Decoding = Decoding()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One sample: (H, W, C), or (V, H, W, C) for several views."""
+        image = (self.height, self.width, self.channels)
+        return image if len(self.views) == 1 else (len(self.views), *image)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8)
+
+    def with_side(self, side: int) -> "ImageSpec":
+        """The same input at about side x side pixels, in the source's aspect ratio."""
+        height, width = self.source_size
+        scale = side / (height * width) ** 0.5
+        size = {"height": max(1, round(height * scale)), "width": max(1, round(width * scale))}
+        return self.model_copy(update=size)
+
+
+class RowSpec(Frozen):
+    """Samples of numbers, one for each named column."""
+
+    kind: Literal["rows"] = "rows"
+    columns: tuple[str, ...]
+
+    @classmethod
+    def unnamed(cls, width: int) -> "RowSpec":
+        return cls(columns=tuple(f"x{i}" for i in range(width)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.columns),)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32)
+
+
+InputSpec: TypeAlias = Annotated[ImageSpec | RowSpec, Field(discriminator="kind")]
+
+
+class Target(Frozen):
+    """The label or a factor: a column that guides the code and has a readout."""
+
+    name: str
+    kind: Kind = "discrete"
+    classes: tuple[str, ...] = ()
+    period: float | None = None
+
+    def distance(self, a: Array, b: Array) -> Array:
+        """|a - b| for numbers, the short way round for angles."""
+        half = (self.period or 0) / 2
+        return np.asarray(np.abs((a - b + half) % (2 * half) - half if half else a - b))

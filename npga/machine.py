@@ -1,0 +1,84 @@
+"""What this process may use: cores, a cache folder and optional packages."""
+
+import ctypes
+import math
+import os
+import platform
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib.util import find_spec
+from itertools import chain, islice
+from pathlib import Path
+from typing import TypeVar
+
+from platformdirs import user_cache_path
+
+from npga.errors import SetupError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_EXTRAS = {
+    "train": ("torch", "sklearn", "safetensors", "jinja2"),
+    "pretrained": ("transformers", "onnxscript"),
+    "ray": ("ray",),
+}
+
+
+def cpu_count(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that we may run on, or the container's quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
+        except (OSError, ValueError):  # The other cgroup version, or a quota of "max".
+            continue
+        if quota > 0:
+            return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map on all cores. Unlike Executor.map, it reads only a few items ahead."""
+    items = iter(items)
+    if len(first := list(islice(items, 2))) < 2:  # Not worth starting a thread for.
+        yield from map(function, first)
+        return
+    threads = cpu_count()
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[R]] = deque()
+        for item in chain(first, items):
+            running.append(pool.submit(function, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def keep_freed_memory(megabytes: int) -> None:
+    """Let glibc reuse large blocks, in place of returning them and faulting them in again.
+
+    Page faults otherwise take a quarter of a training step. It affects the whole process, so
+    the commands call it and the library does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, megabytes << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+def cache_folder(purpose: str) -> Path:
+    """A folder for downloads, checkpoints or decoded images, outside any model store."""
+    folder = Path(os.environ.get("NPGA_CACHE_DIR") or user_cache_path("npga")) / purpose
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def require_extra(extra: str) -> None:
+    """Say which extra to install, before an import fails with a traceback."""
+    if missing := [name for name in _EXTRAS[extra] if find_spec(name) is None]:
+        raise SetupError(
+            f"this needs npga's [{extra}] extra ({missing[0]} is not installed): "
+            f'run pip install ".[{extra}]" in a clone of npga'
+        )
