@@ -1,0 +1,1 @@
+"""A stored model, loaded and answering. It needs onnxruntime, and never torch."""

@@ -1,0 +1,68 @@
+"""The same bulk job on Ray Data. Every node must see the model and the images at one path."""
+
+import logging
+import os
+import pickle
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from npga.errors import NpgaError, UnavailableError
+from npga.machine import require_extra
+from npga.runtime.bulk import Job
+
+_WINDOW = 512
+"""Chunks handed to the cluster at a time, which bounds this process's memory."""
+
+
+def tables(job: Job, code: str | None, address: str) -> Iterator[pa.RecordBatch]:
+    """What `job.tables` gives, in the same order, computed by the cluster."""
+    require_extra("ray")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.ERROR, include_dashboard=False, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise UnavailableError(f"cannot reach Ray at {address!r}: {error}") from None
+    settings = ray.data.DataContext.get_current()
+    settings.execution_options.preserve_order = True
+    settings.enable_progress_bars = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+
+    # Workers get their rows from here, so their copy of the source leaves its reader behind.
+    source = replace(job.reader.source, read=_nothing, base=job.reader.source.base.resolve())
+    packed = pickle.dumps(replace(job, reader=replace(job.reader, source=source)))
+    chunks = job.reader.chunks()
+    try:
+        while window := [{"chunk": pickle.dumps(c.detached())} for c in islice(chunks, _WINDOW)]:
+            data = ray.data.from_items(window, override_num_blocks=len(window))
+            for row in data.map(_work, fn_args=(packed, code)).iter_rows():
+                result = pickle.loads(row["result"])
+                if isinstance(result, NpgaError):
+                    raise result
+                yield result
+    finally:
+        ray.shutdown()
+
+
+def _work(row: dict[str, Any], packed: bytes, code: str | None) -> dict[str, bytes]:
+    try:
+        result = _unpack(packed).table(pickle.loads(row["chunk"]), code)
+    except NpgaError as error:  # Returned, so that the user sees it without Ray's traceback.
+        result = error
+    return {"result": pickle.dumps(result)}
+
+
+@lru_cache(1)
+def _unpack(packed: bytes) -> Job:
+    job: Job = pickle.loads(packed)
+    return job
+
+
+def _nothing() -> Iterator[Any]:
+    return iter(())

@@ -1,0 +1,153 @@
+"""A model folder, loaded into this process."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from onnxruntime import InferenceSession
+
+from npga.errors import InputError, NpgaError
+from npga.inputs.batches import to_batches
+from npga.inputs.names import listing
+from npga.inputs.pixels import refuse
+from npga.inputs.spec import Array
+from npga.runtime.predictions import Prediction, predictions
+from npga.runtime.sessions import CPU, Device, choose_provider, cut, open_session
+from npga.store.manifest import GRAPHS, Precision, damaged, part_value, read_checked, read_manifest
+from npga.store.versions import Store
+
+_RUN_BYTES = 1 << 20
+"""The input of one run. onnxruntime keeps the memory of its largest run for good."""
+
+
+def load(
+    model: str | os.PathLike[str],
+    *,
+    models: str | os.PathLike[str] | None = None,
+    device: Device = "auto",
+    precision: Precision | Literal["auto"] = "auto",
+    threads: int | None = None,
+) -> "Model":
+    """Load a version's folder, or NAME or NAME:VERSION from the store `models`."""
+    store = Store(Path(models or os.environ.get("NPGA_MODELS", "models")))
+    return Model(store.locate(model), choose_provider(device), precision, threads)
+
+
+class Model:
+    """Encodes and classifies paths, bytes, PIL images, arrays and data frames. Thread-safe."""
+
+    def __init__(
+        self,
+        folder: Path,
+        provider: str = CPU,
+        precision: Precision | Literal["auto"] = "auto",
+        threads: int | None = None,
+        files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        self.folder, self.provider, self._threads, self._files = folder, provider, threads, files
+        self.manifest = read_manifest(folder, files)
+        self.spec, self.fingerprint = self.manifest.input, self.manifest.fingerprint
+        numbered = folder.name.isascii() and folder.name.isdigit()
+        self.name = folder.parent.name if numbered else folder.name
+        self.version = int(folder.name) if numbered else None
+        self.reference = f"{self.name}:{self.version}" if numbered else self.name
+        has_int8 = GRAPHS["int8"] in self.manifest.checksums
+        if precision == "auto":
+            precision = "int8" if has_int8 and provider == CPU else "float32"
+        if precision == "int8" and not has_int8:
+            raise InputError(f"model {self.name!r} has no int8 graph; use precision auto")
+        self.precision: Precision = precision
+        self.row_bytes = int(np.prod(self.spec.shape)) * self.spec.dtype.itemsize
+        self.run_rows = min(max(_RUN_BYTES // self.row_bytes, 1), 256)
+        self.readouts = self.manifest.outputs[1:]
+        self._sessions: dict[str | None, InferenceSession] = {}
+        self._opening = threading.Lock()
+        for name in self.manifest.checksums:
+            self.read(name)
+
+    def __repr__(self) -> str:
+        return f"<npga.Model {self.reference} {self.precision}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.folder, self.provider, self.precision, self._threads, self._files)
+
+    def encode(self, inputs: Any, *, part: str | None = None) -> Array:
+        """The (N, J) float32 codes, or just one part of them."""
+        return self._matrix(inputs, self.code_output(part), self.width(part))
+
+    def probabilities(self, inputs: Any) -> Array:
+        """(N, C) calibrated probabilities, in the order of `manifest.label.classes`."""
+        return self._matrix(inputs, "probabilities", len(self.manifest.label.classes))
+
+    def classify(self, inputs: Any) -> list[Prediction]:
+        """For each sample, its label, every class's probability, and the factors."""
+        results = self._run_inputs(inputs, self.readouts)
+        return [row for result in results for row in predictions(self.manifest, result)]
+
+    def code_output(self, part: str | None) -> str:
+        if part is not None and part not in self.manifest.parts:
+            parts = listing(self.manifest.parts)
+            raise InputError(f"the code has no such part; its parts are {parts}")
+        return "codes" if part is None or len(self.manifest.parts) == 1 else part_value(part)
+
+    def width(self, part: str | None = None) -> int:
+        start, stop = (0, self.manifest.units) if part is None else self.manifest.parts[part]
+        return stop - start
+
+    def read(self, name: str) -> bytes:
+        """One of the model's files, if it is still the one that the manifest describes."""
+        return self._files[name] if self._files else read_checked(self.folder, self.manifest, name)
+
+    def warm(self) -> None:
+        """Do now what the first /encode and /classify would have to wait for."""
+        for outputs in (("codes",), self.readouts):
+            self.run(np.zeros((1, *self.spec.shape), self.spec.dtype), outputs)
+
+    def run(self, batch: Array, outputs: Sequence[str]) -> list[Array]:
+        """The graph's outputs for a batch that already has its input's shape and type."""
+        alone = len(outputs) == 1 and outputs[0] not in self.readouts
+        session = self._session(outputs[0] if alone else None)
+        if len(batch) <= self.run_rows:
+            return list(session.run(outputs, {"x": batch}))
+        starts = range(0, len(batch), self.run_rows)
+        runs = [session.run(outputs, {"x": batch[at : at + self.run_rows]}) for at in starts]
+        return [np.concatenate(pieces) for pieces in zip(*runs, strict=True)]
+
+    def check_finite(self, results: Sequence[Array], start: int = 0) -> None:
+        """Pixels are bounded, but a row of huge numbers can overflow float32 on its way."""
+        if self.spec.kind == "rows":
+            for result in results:
+                finite = np.isfinite(result).reshape(len(result), -1).all(axis=1)
+                refuse(~finite, "the values are too large for this model", start)
+
+    def _matrix(self, inputs: Any, output: str, width: int) -> Array:
+        pieces = [result[0] for result in self._run_inputs(inputs, (output,))]
+        return np.concatenate(pieces or [np.empty((0, width), np.float32)])
+
+    def _run_inputs(self, inputs: Any, outputs: Sequence[str]) -> Iterator[list[Array]]:
+        start = 0
+        for batch in to_batches(inputs, self.spec, self.run_rows):
+            results = self.run(batch, outputs)
+            self.check_finite(results, start)
+            start += len(batch)
+            yield results
+
+    def _session(self, only: str | None) -> InferenceSession:
+        """The whole graph, or as much of it as one value needs."""
+        if only not in self._sessions:
+            with self._opening:
+                if only not in self._sessions:
+                    self._sessions[only] = self._open(only)
+        return self._sessions[only]
+
+    def _open(self, only: str | None) -> InferenceSession:
+        graph = self.read(GRAPHS[self.precision])
+        try:
+            return open_session(cut(graph, only) if only else graph, self.provider, self._threads)
+        except NpgaError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise damaged(self.folder, f"onnxruntime cannot load it: {error}") from error

@@ -1,0 +1,108 @@
+"""Bulk results to a file that appears whole or not at all."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from npga.errors import InputError
+from npga.inputs.arrays import npy_header
+from npga.inputs.spec import Array
+from npga.store.files import replacing
+
+Write: TypeAlias = Callable[[pa.RecordBatch], None]
+_ROW_GROUP_BYTES = 1 << 23
+_FORMULA = r"^([=+\-@\t\r])"
+_PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def write(path: Path, tables: Iterable[pa.RecordBatch], advance: Callable[[int], None]) -> int:
+    """The suffix picks the format. Beside a .npy, NAME.rows.csv says where each row came from."""
+    opener = {".csv": _csv, ".parquet": _parquet, ".npy": _npy}.get(path.suffix.lower())
+    if opener is None:
+        raise InputError(f"{path} must end in .npy, .parquet or .csv")
+    with ExitStack() as stack:
+        append, rows = None, 0
+        file = stack.enter_context(replacing(path))
+        for table in tables:
+            append = append or opener(stack, file, path, table)
+            append(table)
+            advance(len(table))
+            rows += len(table)
+    return rows
+
+
+def _parquet(stack: ExitStack, file: IO[bytes], _path: Path, first: pa.RecordBatch) -> Write:
+    repeating = [field.name for field in first.schema if pa.types.is_string(field.type)]
+    writer = pyarrow.parquet.ParquetWriter(file, first.schema, use_dictionary=repeating)
+    waiting: list[pa.RecordBatch] = []
+
+    def flush() -> None:
+        if waiting:
+            writer.write_table(pa.Table.from_batches(waiting))
+            waiting.clear()
+
+    def append(table: pa.RecordBatch) -> None:
+        waiting.append(table)
+        if len(waiting) * table.nbytes > _ROW_GROUP_BYTES:
+            flush()
+
+    stack.enter_context(writer)
+    stack.callback(flush)
+    return append
+
+
+def _csv(stack: ExitStack, file: IO[bytes], _path: Path, first: pa.RecordBatch) -> Write:
+    writer = stack.enter_context(pyarrow.csv.CSVWriter(file, _for_spreadsheets(first).schema))
+    return lambda table: writer.write(_for_spreadsheets(table))
+
+
+def _npy(stack: ExitStack, file: IO[bytes], path: Path, first: pa.RecordBatch) -> Write:
+    """The codes, or the probabilities in the manifest's class order."""
+    names = first.schema.names
+    kept = ["code"] if "code" in names else [n for n in names if n.startswith("probability_")]
+    index = stack.enter_context(replacing(path.with_suffix(".rows.csv")))
+    append_index = _csv(stack, index, path, first.drop_columns(kept))
+    rows = 0
+
+    def append(table: pa.RecordBatch) -> None:
+        nonlocal rows
+        matrix = _codes(table) if "code" in names else np.stack([table[n] for n in kept], axis=1)
+        rows += len(matrix)
+        file.seek(0)
+        file.write(npy_header((rows, matrix.shape[1]), matrix.dtype))
+        file.seek(0, 2)
+        file.write(matrix.data)
+        file.flush()  # A full disk must show before the index takes its place.
+        append_index(table.drop_columns(kept))
+
+    return append
+
+
+def _codes(table: pa.RecordBatch) -> Array:
+    return np.asarray(table["code"].flatten()).reshape(len(table), -1)
+
+
+def _for_spreadsheets(table: pa.RecordBatch) -> pa.RecordBatch:
+    """One column for each unit of the code, and no text that could run as a formula."""
+    columns: dict[str, pa.Array | Array] = {}
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        if name == "code":
+            units = np.ascontiguousarray(_codes(table).T)
+            columns |= {f"code_{i}": unit for i, unit in enumerate(units)}
+        else:
+            safe = re.sub(_FORMULA, r"'\1", name)
+            columns[safe] = _defused(column) if pa.types.is_string(column.type) else column
+    return pa.record_batch(columns)
+
+
+def _defused(cells: pa.Array) -> pa.Array:
+    quoted = pc.replace_substring_regex(cells, _FORMULA, r"'\1")
+    return pc.if_else(pc.match_substring_regex(cells, _PLAIN_NUMBER), cells, quoted)

@@ -1,0 +1,1 @@
+"""Model folders on disk: their manifest, their versions, and publishing them atomically."""

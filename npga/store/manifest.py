@@ -1,0 +1,122 @@
+"""manifest.json: all that is needed to use a model folder, and to tell that it is intact."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from pydantic import ValidationError
+
+from npga.errors import ModelError
+from npga.inputs.spec import Frozen, ImageSpec, InputSpec, Target
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+
+Precision: TypeAlias = Literal["float32", "int8"]
+GRAPHS: dict[Precision, str] = {"float32": "model.onnx", "int8": "model.int8.onnx"}
+
+
+class Distance(Frozen):
+    """From the float32 code, relative to the part's spread about its mean."""
+
+    mean: float
+    worst: float
+
+
+class Int8Gate(Frozen):
+    """What the export measured of the int8 graph, whether or not it passed."""
+
+    passed: bool
+    rows: int
+    agreement: float
+    distances: dict[str, Distance]
+
+
+class Manifest(Frozen):
+    """Neither the name nor the version is here: they belong to a store, not to the model."""
+
+    format: int = FORMAT
+    fingerprint: str
+    input: InputSpec
+    roles: dict[str, str]
+    label: Target
+    factors: tuple[Target, ...]
+    parts: dict[str, tuple[int, int]]
+    """Each part's first unit, and the one after its last."""
+    int8: Int8Gate | None
+    checksums: dict[str, str]
+    config: dict[str, Any]
+    metrics: dict[str, Any]
+
+    @property
+    def units(self) -> int:
+        return max(stop for _, stop in self.parts.values())
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The graph's outputs, in order."""
+        return ("codes", "probabilities", *(factor_output(f.name) for f in self.factors))
+
+
+def factor_output(name: str) -> str:
+    return f"factor_{name}"
+
+
+def part_value(name: str) -> str:
+    """The name, within the graph, of one part of the code."""
+    return f"part_{name}"
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(graph_checksum: str, spec: InputSpec) -> str:
+    """A hash of what decides the codes: the float32 graph and the decoding rule."""
+    rule = spec.decoding.model_dump() if isinstance(spec, ImageSpec) else {}
+    return checksum(json.dumps([graph_checksum, rule], sort_keys=True).encode())[:32]
+
+
+def read_manifest(folder: Path, files: Mapping[str, bytes] | None = None) -> Manifest:
+    """`files` stands in for the folder's contents, for a model that is held in memory."""
+    try:
+        fields = json.loads(files[MANIFEST] if files else (folder / MANIFEST).read_bytes())
+        if (found := fields["format"]) > FORMAT:
+            raise ModelError(
+                f"{title(folder)} has format {found}, newer than the {FORMAT} that this npga "
+                "reads; upgrade npga"
+            )
+        manifest = Manifest.model_validate(fields)
+        expected = fingerprint(manifest.checksums[GRAPHS["float32"]], manifest.input)
+    except OSError as error:
+        raise damaged(folder, f"{MANIFEST}: {error.strerror}") from None
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise damaged(folder, f"{MANIFEST} has a wrong or missing {where!r}") from None
+    except (ValueError, KeyError, TypeError):
+        raise damaged(folder, f"{MANIFEST} is not a manifest") from None
+    if manifest.fingerprint != expected:
+        raise damaged(folder, "its fingerprint does not match its graph and decoding rule")
+    return manifest
+
+
+def read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
+    try:
+        data = (folder / name).read_bytes()
+    except OSError as error:
+        raise damaged(folder, f"{name}: {error.strerror}") from None
+    if checksum(data) != manifest.checksums.get(name):
+        raise damaged(folder, f"{name} does not match its checksum")
+    return data
+
+
+def damaged(folder: Path, reason: str) -> ModelError:
+    return ModelError(f"{title(folder)} is damaged: {reason}")
+
+
+def title(folder: Path) -> str:
+    """Names a model in a message without showing a caller the server's paths."""
+    return f"model {folder.parent.name}/{folder.name}"
