@@ -1,0 +1,1 @@
+"""The offline trainer: the only part of npga that imports torch."""

@@ -1,0 +1,74 @@
+"""Checkpoints of a run's fits, kept in the cache so that a model store never holds one."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from npga.errors import ModelError
+from npga.inputs.spec import Array
+from npga.store.files import write_atomically
+
+FORMAT = "1"
+INTERVAL = 5.0
+"""Seconds of work that an interruption can cost."""
+
+
+@dataclass
+class Checkpoints:
+    """Each fit is saved under a hash of all that decides it, so a resumed run replays itself."""
+
+    folder: Path
+    resume: bool = False
+    timed: bool = False
+    """Whether the run makes choices by the clock."""
+    saved_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self.saved_at > INTERVAL
+
+    def save(self, key: str, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        plain = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
+        data = safetensors.torch.save(plain, {"format": FORMAT, "notes": json.dumps(notes)})
+        write_atomically(self.folder / f"{key}.safetensors", data)
+        self.saved_at = time.monotonic()
+
+    def load(self, key: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+        path = self.folder / f"{key}.safetensors"
+        if not (self.resume and path.exists()):
+            return None
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                header = file.metadata()
+            if header["format"] != FORMAT:
+                raise ModelError(f"{path} is from a newer npga; train without --resume")
+            return safetensors.torch.load_file(path), json.loads(header["notes"])
+        except safetensors.SafetensorError:
+            raise ModelError(f"{path} is damaged; train without --resume") from None
+
+    def remembered(self, key: str, value: float) -> float:
+        """A value that came from the clock, as the interrupted run had it."""
+        if saved := self.load(key):
+            return float(saved[1]["value"])
+        self.save(key, {}, {"value": value})
+        return value
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def digest(*things: str | Array) -> str:
+    hashed = hashlib.sha256()
+    for thing in things:
+        hashed.update(thing.encode() if isinstance(thing, str) else thing.ravel().data)
+    return hashed.hexdigest()[:24]

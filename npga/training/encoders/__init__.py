@@ -1,0 +1,1 @@
+"""The encoders g(y; phi), and the normalisation in front of them."""

@@ -1,0 +1,174 @@
+"""A small convolutional encoder, shaped to be quick on a CPU."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from npga.inputs.spec import ImageSpec
+from npga.training.encoders.base import Encoder
+from npga.training.encoders.normalisation import Normaliser
+from npga.training.graph import Graph, quantise, snap
+
+_DECODED_SIDE = 16
+_EPSILON = 1e-5
+_HEADROOM = 1.2
+"""The int8 range, over the largest activation that calibration saw."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    inputs: int
+    outputs: int
+    kernel: int
+    stride: int
+    pooled: bool
+    positions: int
+
+    @property
+    def products(self) -> int:
+        return self.positions * self.kernel**2 * self.inputs * self.outputs
+
+
+def plan_layers(spec: ImageSpec, widths: Sequence[int]) -> list[Layer]:
+    """Large images get a strided first layer. Maps are halved until they are a few cells wide."""
+    height, width, inputs = spec.height, spec.width, len(spec.views) * spec.channels
+    layers = []
+    for i, outputs in enumerate(widths):
+        kernel, stride = (5, 2) if i == 0 and height * width > 40**2 else (3, 1)
+        height, width = -(-height // stride), -(-width // stride)
+        pooled = i < len(widths) - 1 and min(height, width) >= 6
+        layers.append(Layer(inputs, outputs, kernel, stride, pooled, height * width))
+        height, width, inputs = height >> pooled, width >> pooled, outputs
+    return layers
+
+
+class Block(nn.Module):
+    """Convolve, pool, batch-normalise, rectify.
+
+    Pooling first leaves the rest a quarter of the work. The norm has no learned scale, so its
+    gain is positive, passes through the pooling, and folds into the convolution at export.
+    """
+
+    def __init__(self, layer: Layer, generator: torch.Generator) -> None:
+        super().__init__()
+        self.layer = layer
+        shape = (layer.outputs, layer.inputs, layer.kernel, layer.kernel)
+        weight = torch.randn(shape, generator=generator) / math.sqrt(3 * math.prod(shape[1:]))
+        self.weight = nn.Parameter(weight.contiguous(memory_format=torch.channels_last))
+        self.bias = nn.Parameter(torch.zeros(layer.outputs))
+        self.mean = nn.Buffer(torch.zeros(layer.outputs))
+        self.variance = nn.Buffer(torch.ones(layer.outputs))
+
+    def forward(self, x: Tensor, last: bool) -> Tensor:
+        x = functional.conv2d(x, self.weight, None, self.layer.stride, self.layer.kernel // 2)
+        if self.layer.pooled:
+            x = functional.max_pool2d(x, 2)
+        ones = torch.ones_like(self.bias)
+        x = functional.batch_norm(
+            x, self.mean, self.variance, ones, self.bias, self.training, 0.2, _EPSILON
+        )
+        return (functional.max_pool2d(x, list(x.shape[2:])) if last else x).relu()
+
+    def emit(self, graph: Graph, x: str, part: slice, steps: tuple[float, float] | None) -> str:
+        """With `steps`, the input and the output are uint8 in those units."""
+        gain = (self.variance[part] + _EPSILON).rsqrt()
+        weight = self.weight[part] * gain[:, None, None, None]
+        bias = self.bias[part] - self.mean[part] * gain
+        shape: dict[str, Any] = {
+            "strides": [self.layer.stride] * 2,
+            "pads": [self.layer.kernel // 2] * 4,
+        }
+        if steps is None:
+            x = graph.op("Relu", graph.op("Conv", x, weight, bias, **shape))
+        else:  # A zero point of 0 clips negative sums, which is the rectifier.
+            zero, (levels, step) = np.array(0, np.uint8), quantise(weight)
+            weights = (levels, step, np.zeros(len(step), np.int8))
+            offset = (bias / (steps[0] * step)).round().int()
+            x = graph.op(
+                "QLinearConv", x, steps[0], zero, *weights, steps[1], zero, offset, **shape
+            )
+        return (
+            graph.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]) if self.layer.pooled else x
+        )
+
+
+class ConvEncoder(Encoder):
+    """Blocks, then each last channel's largest response. The decoder draws a thumbnail."""
+
+    def __init__(
+        self,
+        normaliser: Normaliser,
+        spec: ImageSpec,
+        widths: Sequence[int],
+        generator: torch.Generator,
+    ) -> None:
+        super().__init__(normaliser, widths[-1])
+        self.spec = spec
+        self.blocks = [Block(layer, generator) for layer in plan_layers(spec, widths)]
+        self.layers = nn.ModuleList(self.blocks)
+        self.thumbnail = (min(spec.height, _DECODED_SIDE), min(spec.width, _DECODED_SIDE))
+        outputs = len(spec.views) * spec.channels * math.prod(self.thumbnail)
+        self.decoder = nn.Parameter(torch.zeros(outputs, self.units))
+        self.decoder_bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:  # noqa: ARG002
+        return self._activations(inputs)[-1].flatten(1)
+
+    def reconstruct(self, codes: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        drawn = functional.linear(codes / math.sqrt(self.units), self.decoder, self.decoder_bias)
+        return drawn, functional.adaptive_avg_pool2d(inputs, self.thumbnail).flatten(1)
+
+    def freeze(self) -> None:
+        for block in self.blocks[1:]:
+            snap(block.weight)
+
+    def filters(self) -> Tensor:
+        return self.blocks[0].weight.detach()
+
+    def emit(
+        self, graph: Graph, x: str, parts: Mapping[str, slice], calibration: Tensor | None = None
+    ) -> list[str]:
+        """The first block stays in float32: with so few input planes, int8 is no quicker."""
+        first, *middle, last = self.blocks
+        x = first.emit(graph, self.normaliser.emit(graph, x), slice(None), None)
+        steps = None if calibration is None else self._steps(calibration)
+        if steps:
+            x = graph.op("QuantizeLinear", x, steps[0], np.array(0, np.uint8))
+        for i, block in enumerate(middle):
+            x = block.emit(graph, x, slice(None), (steps[i], steps[i + 1]) if steps else None)
+
+        def part_code(part: slice) -> str:
+            maps = last.emit(graph, x, part, (steps[-2], steps[-1]) if steps else None)
+            if not steps:
+                return graph.op("Flatten", graph.op("GlobalMaxPool", maps))
+            peaks = graph.op("MaxPool", maps, kernel_shape=self._last_map())
+            return graph.op("Flatten", graph.op("DequantizeLinear", peaks, steps[-1]))
+
+        return [part_code(part) for part in parts.values()]
+
+    def _activations(self, inputs: Tensor) -> list[Tensor]:
+        # Unlike contiguous(), clone() re-strides a single plane too, and gets the quick kernels.
+        outputs = [inputs.clone(memory_format=torch.channels_last)]
+        for block in self.blocks:
+            outputs.append(block(outputs[-1], last=block is self.blocks[-1]))
+        return outputs[1:]
+
+    @torch.no_grad()
+    def _steps(self, calibration: Tensor) -> list[float]:
+        peaks = [
+            [float(output.max()) for output in self._activations(self.normaliser(batch))]
+            for batch in calibration.split(64)
+        ]
+        return [max(1e-6, *layer) * _HEADROOM / 255 for layer in zip(*peaks, strict=True)]
+
+    def _last_map(self) -> list[int]:
+        sides = [self.spec.height, self.spec.width]
+        for block in self.blocks:
+            sides = [-(-side // block.layer.stride) >> block.layer.pooled for side in sides]
+        return sides

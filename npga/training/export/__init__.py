@@ -1,0 +1,1 @@
+"""A trained network to the files of a model folder, each checked against torch."""

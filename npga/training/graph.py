@@ -1,0 +1,67 @@
+"""A small builder for ONNX graphs, with which each module writes its own inference step."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+from npga.inputs.spec import Array, InputSpec
+
+OPSET = 18
+WEIGHT_LEVELS = 64
+"""Without VNNI, x86 adds two uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits."""
+
+Operand: TypeAlias = str | float | list[int] | Array | Tensor
+
+
+class Graph:
+    """Nodes in the order of their adding. An operand is a value's name, or a constant."""
+
+    def __init__(self, spec: InputSpec) -> None:
+        kind = helper.np_dtype_to_tensor_dtype(spec.dtype)
+        self.proto = helper.make_graph(
+            [], "npga", [helper.make_tensor_value_info("x", kind, ["N", *spec.shape])], []
+        )
+
+    def op(self, kind: str, *operands: Operand, name: str = "", **attributes: Any) -> str:
+        """Add a node, and return the name of its result."""
+        inputs = [o if isinstance(o, str) else self._constant(o) for o in operands]
+        name = name or f"{kind}_{len(self.proto.node)}"
+        self.proto.node.append(helper.make_node(kind, inputs, [name], **attributes))
+        return name
+
+    def named(self, value: str, name: str, width: int | None, *, output: bool = True) -> str:
+        """Declare a float32 value of shape (N, width) or (N,), so that it can be asked for."""
+        shape: list[str | int] = ["N"] if width is None else ["N", width]
+        info = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+        (self.proto.output if output else self.proto.value_info).append(info)
+        return self.op("Identity", value, name=name)
+
+    def serialise(self) -> bytes:
+        opsets = [helper.make_opsetid("", OPSET)]
+        model = helper.make_model(self.proto, opset_imports=opsets, ir_version=8)
+        model.producer_name = "npga"
+        return bytes(model.SerializeToString())
+
+    def _constant(self, value: float | list[int] | Array | Tensor) -> str:
+        array = value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32)
+        name = f"constant_{len(self.proto.initializer)}"
+        self.proto.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+
+def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers, and one step for each output unit, whose product is nearest the weights."""
+    rows = weight.detach().flatten(1)
+    steps = rows.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LEVELS
+    return (rows / steps[:, None]).round().char().reshape(weight.shape), steps
+
+
+def snap(weight: Tensor) -> None:
+    """Move weights onto the int8 grid, so that both graphs can hold the very same ones."""
+    levels, steps = quantise(weight)
+    weight.data.copy_((levels.flatten(1) * steps[:, None]).reshape(weight.shape))

@@ -1,0 +1,94 @@
+"""The two ways to tie a code to a target: a Gaussian process, or a parametric map."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from npga.training.gp import gp_loss
+from npga.training.kernels import KERNELS
+
+TARGET_VARIANCE = 0.16
+"""Every kind of target is scaled to about this, so that one noise level suits them all."""
+
+
+class GPGuidance(nn.Module):
+    """L_GP as a loss on the codes of any network. Its one parameter is the projection Gamma.
+
+    Call it with codes (N, units) and targets (N,) or (N, M). With `classes`, targets are class
+    indices; with `period`, angles; otherwise numbers of about unit variance. A row whose target
+    is NaN, or a negative class, is left out. The loss sums over rows, as in the paper.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        *,
+        classes: int | None = None,
+        period: float | None = None,
+        kernel: str | None = None,
+        latent: int | None = None,
+        scale: float = 1.0,
+        noise: float = 0.01,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.classes, self.period, self.noise = classes, period, noise
+        self.kernel = KERNELS[kernel or ("periodic" if period else "arcsine")]
+        # Keeping the factor out of the weights makes one learning rate suit any width.
+        self.gain = 2 * scale / math.sqrt(units)
+        shape = (latent or default_latent(classes, period), units)
+        self.projection = nn.Parameter(0.05 * torch.randn(shape, generator=generator))
+
+    def project(self, codes: Tensor) -> Tensor:
+        """Gamma x, (N, H), about the batch's mean."""
+        latent = codes.to(self.projection.dtype) @ self.projection.T * self.gain
+        return latent - latent.mean(dim=0)
+
+    def forward(self, codes: Tensor, targets: Tensor) -> Tensor:
+        with torch.autocast(codes.device.type, enabled=False):
+            embedded = embed(targets, self.classes, self.period)
+            return gp_loss(self.project(codes), embedded, self.kernel, self.noise)
+
+
+class ParametricGuidance(nn.Module):
+    """L_LR: logistic regression for classes, and its Gaussian counterpart for numbers."""
+
+    def __init__(self, units: int, classes: int | None, period: float | None) -> None:
+        super().__init__()
+        self.classes, self.period = classes, period
+        self.gain = 8 / math.sqrt(units)
+        outputs = classes or (2 if period else 1)
+        self.weight = nn.Parameter(torch.zeros(outputs, units))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, codes: Tensor, targets: Tensor) -> Tensor:
+        predicted = functional.linear(codes.float(), self.weight * self.gain, self.bias)
+        if self.classes:
+            indices = targets.nan_to_num(-1).long()
+            return functional.cross_entropy(predicted, indices, ignore_index=-1, reduction="sum")
+        wanted = embed(targets, None, self.period)
+        error = (predicted - wanted.nan_to_num()) * ~wanted.isnan()
+        return error.square().mean(dim=1).sum() / (2 * TARGET_VARIANCE)
+
+
+def default_latent(classes: int | None, period: float | None) -> int:
+    """H: room for every class to have its own direction, a circle, or a plane."""
+    if classes:
+        return min(max(classes - 1, 2), 64)
+    return 1 if period else 2
+
+
+def embed(targets: Tensor, classes: int | None, period: float | None) -> Tensor:
+    """The GP's outputs Z, (N, M): centred one-hot rows, (cos, sin), or the numbers themselves."""
+    values = targets.reshape(len(targets), -1)
+    values = values if values.is_floating_point() else values.float()
+    if classes:
+        one_hot = (values == torch.arange(classes, device=values.device)).to(values.dtype)
+        unit = (one_hot - 1 / classes) * (classes / math.sqrt(classes - 1))
+        values = torch.where(values >= 0, unit, torch.nan)
+    elif period:
+        angle = values * (2 * math.pi / period)
+        values = torch.cat([angle.cos(), angle.sin()], dim=1) * math.sqrt(2)
+    return values * math.sqrt(TARGET_VARIANCE)

@@ -1,0 +1,128 @@
+"""The settings of one fit, and of the training run around it."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ValidationError as PydanticError
+
+from npga.errors import InputError
+from npga.inputs.sources import Columns
+from npga.inputs.spec import Frozen
+
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+Normalisation: TypeAlias = Literal["dataset", "image", "local", "log-local"]
+KernelName: TypeAlias = Literal["rbf", "linear", "arcsine", "periodic"]
+Changes: TypeAlias = Mapping[str, Any]
+
+
+class HeadSettings(Frozen):
+    """One GP head. What is None follows from the target's kind."""
+
+    kernel: KernelName | None = None
+    latent: PositiveInt | None = None
+    """H, the number of dimensions that the part is projected to."""
+    scale: PositiveFloat = 1.0
+    """Multiplies the projection: the inverse of the kernel's length scale."""
+    noise: Annotated[float, Field(ge=1e-6)] = 0.01
+    """The variance sigma^2."""
+    weight: NonNegativeFloat = 1.0
+    """A factor with weight 0 gets a readout, but no head and no part."""
+    units: PositiveInt | None = None
+
+
+class Recipe(Frozen):
+    """Everything that decides one fit, given the data and a seed."""
+
+    encoder: Literal["auto", "dense", "conv", "linear", "pretrained"] = "auto"
+    backbone: str = "facebook/dinov2-small"
+    size: PositiveInt | None = None
+    normalisation: Normalisation = "dataset"
+    units: PositiveInt = 256
+    channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 64, 128)
+    components: PositiveInt | None = None
+    decoder: Literal["linear", "gp"] = "linear"
+
+    corruption: Literal["mask", "gaussian"] = "gaussian"
+    corruption_level: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    guide_on: Literal["corrupted", "clean"] = "corrupted"
+    alpha: Share = 0.5
+    beta: Share = 1.0
+    label: HeadSettings = HeadSettings()
+    factors: HeadSettings = HeadSettings(weight=0.1)
+    heads: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Changes to `label` or `factors` for single columns."""
+
+    crop: Annotated[float, Field(gt=0, le=1)] = 1.0
+    shift: Share = 0.0
+    zoom: Share = 0.0
+    contrast: Share = 0.0
+    flip: bool = False
+    rotate: Annotated[float, Field(ge=0, le=180)] = 0.0
+    angle: str | None = None
+    """A periodic factor that is the image's own anticlockwise angle, and so moves with it."""
+
+    optimiser: Literal["adamw", "conjugate"] = "adamw"
+    steps: NonNegativeInt = 1000
+    batch: Annotated[int, Field(ge=2)] = 128
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.05
+    patience: NonNegativeInt = 2
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    def changed(self, *changes: Changes) -> "Recipe":
+        return Recipe.model_validate(merge(self.model_dump(), *changes))
+
+    def head(self, column: str, is_label: bool) -> HeadSettings:
+        shared = self.label if is_label else self.factors
+        return HeadSettings.model_validate(shared.model_dump() | self.heads.get(column, {}))
+
+
+class Config(Frozen):
+    """A training run. What `recipe` leaves unset is chosen from the data."""
+
+    seed: NonNegativeInt = 0
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    minutes: PositiveFloat | None = None
+    search: bool = True
+    folds: PositiveInt | None = None
+    validation: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    refit: bool | None = None
+    columns: Columns = Columns()
+    recipe: dict[str, Any] = Field(default_factory=dict)
+
+
+def read_config(path: Path | None = None, changes: Changes | None = None) -> Config:
+    """A TOML file's settings with `changes` on top, all checked before any work starts."""
+    try:
+        written = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        config = Config.model_validate(merge(written, changes or {}))
+        recipe = Recipe().changed(config.recipe)
+        for column in recipe.heads:
+            recipe.head(column, is_label=False)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except PydanticError as error:
+        first = error.errors()[0]
+        cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        raise InputError(f"setting {'.'.join(map(str, first['loc']))}: {cause}") from None
+    return config
+
+
+def merge(*layers: Changes) -> dict[str, Any]:
+    """Later layers win, table by table."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def overlaps(a: Changes, b: Changes) -> bool:
+    """Whether the two set any one thing."""
+    return any(
+        not isinstance(a[key], Mapping) or overlaps(a[key], b[key]) for key in a.keys() & b.keys()
+    )

@@ -1,0 +1,142 @@
+"""What the report says. All figures in it come from the held-out fits."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+import torch
+
+from npga.inputs.dataset import Observed
+from npga.inputs.spec import Array, ImageSpec
+from npga.store.manifest import Manifest
+from npga.training.pipeline import Trained
+from npga.training.principal import principal_axes
+from npga.training.readouts import probe_error
+from npga.training.report import figures
+from npga.training.splits import at_most
+from npga.training.validation import Fold
+
+_POINTS = 500
+_PROBE_ROWS = 1000
+_CONFUSED_CLASSES = 20
+_MISTAKES = 12
+_FILTERS = 24
+
+
+def render_report(trained: Trained, manifest: Manifest) -> str:
+    source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
+    template: jinja2.Template = jinja2.Template(
+        source, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    fold, targets = trained.chosen.folds[0], trained.context.data.targets
+    return template.render(
+        manifest=manifest,
+        trials=trained.trials,
+        curves=list(_curves(trained)),
+        latents=list(_latents(fold, targets)),
+        targets=[observed.target for observed in targets],
+        separation={
+            name: [_part_error(fold, part, observed) for observed in targets]
+            for name, part in fold.network.parts.items()
+        },
+        confusion=_confusion(trained),
+        mistakes=list(_mistakes(trained)),
+        filters=_filters(trained),
+    )
+
+
+def _curves(trained: Trained) -> Iterator[figures.Curve]:
+    if losses := trained.final.history.losses:
+        yield figures.curve("Reconstruction loss for a row", [np.array(losses)[:, [0, 1]]], ".3g")
+        yield figures.curve("Guidance loss for a row", [np.array(losses)[:, [0, 2]]], ".3g")
+    if errors := [np.array(f.history.errors) for f in trained.chosen.folds if f.history.errors]:
+        yield figures.curve("Held-out error of a ridge probe", errors, ".1%")
+
+
+def _sides(fold: Fold, observed: Observed, most: int) -> list[tuple[torch.Tensor, Array]]:
+    """Codes and known values, of training rows and then of held-out ones."""
+    sides = []
+    for codes, rows in ((fold.codes, fold.rows.train), (fold.held_codes, fold.rows.held_out)):
+        picked = at_most(np.flatnonzero(observed.known[rows]), most)
+        sides.append((codes[picked], observed.values[rows[picked]]))
+    return sides
+
+
+@torch.no_grad()
+def _latents(fold: Fold, targets: tuple[Observed, ...]) -> Iterator[dict[str, Any]]:
+    """Each head's projection, on its two leading axes. A periodic one is drawn on its circle."""
+    recipe = fold.network.recipe
+    for index, head in fold.network.heads.items():
+        observed = targets[index]
+        (seen, values), (unseen, held_values) = _sides(fold, observed, _POINTS)
+        if len(seen) < 2:
+            continue
+        latent = torch.cat([seen, unseen])[:, head.part]
+        if recipe.steps and recipe.alpha and recipe.beta:
+            latent = head.gp.project(latent)
+        latent = latent - latent.mean(dim=0)
+        if latent.shape[1] == 1:
+            radius = torch.linspace(0.7, 1, len(latent))[
+                np.random.default_rng(0).permutation(len(latent))
+            ]
+            latent = torch.cat([latent.cos(), latent.sin()], dim=1).cpu() * radius[:, None]
+        axes, _ = principal_axes(latent)
+        points = (latent @ axes[[0, 1 % len(axes)]].T).cpu().numpy()
+        span = (float(values.min()), float(values.max()))
+        colours = figures.colours(observed.target, np.concatenate([values, held_values]), span)
+        dots = figures.scatter(points, colours)
+        yield {
+            "name": observed.target.name,
+            "sides": {"training": dots[: len(seen)], "held out": dots[len(seen) :]},
+            "legend": figures.legend(observed.target, span),
+        }
+
+
+def _part_error(fold: Fold, part: slice, observed: Observed) -> float | None:
+    (seen, values), (unseen, held_values) = _sides(fold, observed, _PROBE_ROWS)
+    if not len(seen) or not len(unseen):
+        return None
+    return probe_error(observed.target, seen[:, part], values, unseen[:, part], held_values)
+
+
+def _confusion(trained: Trained) -> dict[str, Any]:
+    """Of many classes, those that are mistaken most."""
+    label = trained.chosen.label
+    classes = label.target.classes
+    truth, predicted = label.values.astype(int), label.predicted.argmax(dim=1).numpy()
+    wrong = np.bincount(truth[truth != predicted], minlength=len(classes))
+    shown = np.sort(np.argsort(-wrong, kind="stable")[:_CONFUSED_CLASSES])
+    rows = [np.bincount(predicted[truth == i], minlength=len(classes)) for i in shown]
+    return {
+        "classes": [classes[i] for i in shown],
+        "rows": [[(int(row[j]), row[j] / max(1, row.sum())) for j in shown] for row in rows],
+        "partial": len(shown) < len(classes),
+    }
+
+
+def _mistakes(trained: Trained) -> Iterator[dict[str, Any]]:
+    label, spec = trained.chosen.label, trained.spec
+    confidence, predicted = (tensor.numpy() for tensor in label.predicted.max(dim=1))
+    wrong = np.flatnonzero(predicted != label.values)
+    samples = trained.context.data.samples(spec)
+    for i in wrong[np.argsort(-confidence[wrong])][:_MISTAKES]:
+        row = label.rows[i]
+        yield {
+            "row": row + 1,
+            "picture": figures.sample_picture(samples[row])
+            if isinstance(spec, ImageSpec)
+            else None,
+            "truth": label.target.classes[int(label.values[i])],
+            "predicted": label.target.classes[predicted[i]],
+            "probability": confidence[i],
+        }
+
+
+def _filters(trained: Trained) -> list[str]:
+    weights = trained.final.network.encoder.filters().cpu().numpy()
+    if weights.ndim != 4 or not isinstance(trained.spec, ImageSpec):
+        return []
+    spread = weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS]
+    return [figures.filter_picture(unit, trained.spec.channels) for unit in spread]

@@ -1,0 +1,179 @@
+"""`auto`: short trials on held-out rows choose the settings that the user left open."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from npga.inputs.spec import ImageSpec
+from npga.training import ranks
+from npga.training.defaults import starting_recipe, step_seconds
+from npga.training.loop import Context
+from npga.training.recipe import Changes, Normalisation, Recipe, overlaps
+from npga.training.splits import Split
+from npga.training.validation import Fold, Verdict, fit_fold, judge
+
+_NORMALISATIONS: tuple[Normalisation, ...] = ("local", "image", "log-local")
+_PLANNED_TRIALS = 9
+_LEAST_TRIAL_STEPS = 100
+_MARGIN = 0.05
+"""A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
+_IN_CONTENTION = 1.3
+"""An encoder whose loss is within this factor of the leader's is worth more trials."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recipe at full length, and how a run of `steps` of it did on the held-out rows."""
+
+    description: str
+    recipe: Recipe
+    steps: int
+    label: Verdict
+    folds: Sequence[Fold] = field(repr=False)
+
+    @property
+    def loss(self) -> float:
+        return float(self.label.losses.mean())
+
+    def gain_over(self, other: "Trial") -> tuple[float, float]:
+        """How much lower the loss is on the rows that both held out, and its standard error."""
+        _, own, theirs = np.intersect1d(self.label.rows, other.label.rows, return_indices=True)
+        gains = other.label.losses[theirs] - self.label.losses[own]
+        return float(gains.mean()), float(gains.std() / math.sqrt(len(gains)))
+
+    def beats(self, other: "Trial") -> bool:
+        gain, error = self.gain_over(other)
+        return gain > max(error, _MARGIN * other.loss)
+
+
+@dataclass
+class Search:
+    """Runs trials, and keeps their record and their cost."""
+
+    context: Context
+    splits: Sequence[Split]
+    fixed: Changes
+    trial_seconds: float
+    final_seconds: float
+    by_clock: bool
+    record: list[tuple[str, int, float]] = field(default_factory=list)
+    """Each trial's description, steps and held-out error."""
+    planned: float = 0
+    clocked: float = 0
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def slowness(self) -> float:
+        """The trials' time by the clock, over their time by the cost model."""
+        return self.clocked / self.planned if self.planned else 1
+
+    def preferred(self, encoder: str) -> str:
+        if encoder != "auto":
+            return encoder
+        return "conv" if isinstance(self.context.data.spec, ImageSpec) else "dense"
+
+    def start(self, encoder: str) -> Recipe:
+        return starting_recipe(encoder, self.context.data, self.fixed, self.final_seconds)
+
+    def run(self, description: str, recipe: Recipe, steps: int, most: int | None = None) -> Trial:
+        context, shortened = self.context, recipe.changed({"steps": steps})
+        context.progress.begin(description, len(self.splits))
+        context.samples(recipe)
+        began = time.monotonic()
+        folds = [fit_fold(context, shortened, split, most) for split in self.splits]
+        label = ranks.agreed(judge(folds, context.data.label))
+        self.planned += 1.2 * steps * len(folds) * step_seconds(recipe, context.data)
+        self.clocked += (time.monotonic() - began) * bool(steps)
+        self.record.append((description, steps, label.error))
+        context.progress.say(
+            f"  {label.error:6.2%}  {description}" + f", {steps:,} steps" * bool(steps)
+        )
+        return Trial(description, recipe, steps, label, folds)
+
+    def baseline(self, description: str = "logistic regression on the input") -> Trial:
+        """Logistic regression on the raw input, whatever the user has fixed."""
+        recipe = starting_recipe("linear", self.context.data, {}, 0)
+        return self.run(description, recipe, 0, most=8000)
+
+    def finalists(self, encoder: str, baseline: Trial) -> list[Trial]:
+        """The best of each encoder that is still in contention, the preferred one first."""
+        images = isinstance(self.context.data.spec, ImageSpec)
+        main = self.preferred(encoder)
+        leader = self._tune(self._try(main, self.start(main)))
+        if encoder != "auto":
+            return [leader]
+        linear = (
+            self._try("linear", self.start("linear"))
+            if self.fixed.keys() - {"encoder"}
+            else baseline
+        )
+        # Normalisation can rescue a linear model from far behind, so try the leader's too.
+        if (kind := leader.recipe.normalisation) != linear.recipe.normalisation:
+            linear = self._challenge(linear, {"normalisation": kind})
+        if linear.loss > 2 * leader.loss:
+            return [leader]
+        rivals = [linear := self._tune(linear)]
+        if images and linear.loss < _IN_CONTENTION * leader.loss:
+            dense = self.start("dense").changed({"normalisation": linear.recipe.normalisation})
+            rivals.insert(0, self._try("dense", dense))
+        return [leader, *(r for r in rivals if r.loss < _IN_CONTENTION * leader.loss)]
+
+    def _try(self, description: str, recipe: Recipe) -> Trial:
+        each = self.trial_seconds / _PLANNED_TRIALS / len(self.splits) / 1.2
+        affordable = int(each / step_seconds(recipe, self.context.data))
+        steps = min(recipe.steps, max(_LEAST_TRIAL_STEPS, min(affordable, recipe.steps // 3)))
+        return self.run(
+            description, recipe, steps, max(1500, steps * recipe.batch // 8) if steps else 8000
+        )
+
+    def _tune(self, best: Trial) -> Trial:
+        """One change at a time, the likeliest to matter first, for as long as the budget lasts."""
+        for change in self._changes(best.recipe):
+            spent = time.monotonic() - self.started if self.by_clock else self.planned
+            if (
+                best.steps
+                and self.context.settle(f"spent-{len(self.record)}", spent) > self.trial_seconds
+            ):
+                break
+            best = self._challenge(best, change)
+        return best
+
+    def _challenge(self, best: Trial, change: Changes) -> Trial:
+        recipe = best.recipe.changed(change)
+        if overlaps(change, self.fixed) or recipe == best.recipe:
+            return best
+        trial = self._try(f"{recipe.encoder} with {describe(change)}", recipe)
+        return trial if trial.beats(best) else best
+
+    def _changes(self, recipe: Recipe) -> Iterator[Changes]:
+        data, spec = self.context.data, self.context.data.spec
+        if isinstance(spec, ImageSpec):
+            yield from ({"normalisation": kind} for kind in _NORMALISATIONS)
+        if recipe.encoder == "linear":
+            return
+        if recipe.encoder == "conv" and isinstance(spec, ImageSpec):
+            if len(spec.views) == 1:  # A mirrored stereo pair is not one that a camera takes.
+                yield {"flip": True}
+            yield {"crop": 1.0, "shift": 0.0, "zoom": 0.0}
+            yield {"rotate": 180.0}
+        else:
+            yield {"corruption_level": 0.5}
+        if data.factors:
+            yield {"factors": {"weight": 0.02}}
+        if len(data.label.target.classes) > 5:
+            yield {"label": {"latent": 4}}
+        if (
+            isinstance(spec, ImageSpec)
+            and (side := recipe.size or math.isqrt(spec.height * spec.width)) >= 64
+        ):
+            yield {"size": side * 2 // 3}
+
+
+def describe(change: Changes, prefix: str = "") -> str:
+    return ", ".join(
+        describe(value, f"{key}.") if isinstance(value, dict) else f"{prefix}{key} = {value}"
+        for key, value in change.items()
+    )
