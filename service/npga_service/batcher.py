@@ -1,0 +1,104 @@
+"""Merges concurrent requests into batches, and runs them off the event loop.
+
+There is no timer. A batch is whatever has gathered by the time that the last one is done, so a
+lone caller never waits and batches grow with the load.
+"""
+
+import asyncio
+import threading
+from collections import deque
+from dataclasses import dataclass
+from queue import SimpleQueue
+from time import perf_counter
+
+import numpy as np
+
+from npga.inputs.spec import Array
+from npga.runtime.model import Model
+from npga_service import metrics
+
+
+@dataclass(slots=True)
+class Job:
+    model: Model
+    outputs: tuple[str, ...]
+    rows: Array
+    queued_at: float
+    done: asyncio.Future[tuple[list[Array], float]]
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[Job] = deque()
+        self._busy = False
+        self._inbox: SimpleQueue[list[Job] | None] = SimpleQueue()
+        self.thread = threading.Thread(target=self._work, name="inference", daemon=True)
+        self.thread.start()
+
+    def run(
+        self, model: Model, outputs: tuple[str, ...], rows: Array
+    ) -> asyncio.Future[tuple[list[Array], float]]:
+        """The outputs for these rows, and their batch's seconds. Cancel it to drop the work."""
+        job = Job(model, outputs, rows, perf_counter(), self._loop.create_future())
+        self._waiting.append(job)
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._dispatch)  # After the other requests that are ready now.
+        return job.done
+
+    def close(self) -> None:
+        self._inbox.put(None)
+        self.thread.join()
+
+    def _dispatch(self) -> None:
+        """Send off the oldest job, with as many like it as fit in one run."""
+        batch: list[Job] = []
+        rows, waiting, self._waiting = 0, self._waiting, deque()
+        for job in waiting:
+            if job.done.cancelled():
+                continue
+            alike = not batch or (job.model is batch[0].model and job.outputs == batch[0].outputs)
+            if alike and rows + len(job.rows) <= job.model.run_rows:
+                batch.append(job)
+                rows += len(job.rows)
+            else:
+                self._waiting.append(job)
+        self._busy = bool(batch)
+        if batch:
+            self._inbox.put(batch)
+
+    def _work(self) -> None:
+        while batch := self._inbox.get():
+            self._loop.call_soon_threadsafe(self._finish, batch, perf_counter(), *_run(batch))
+            del batch  # Or an idle worker would keep a retired model in memory.
+
+    def _finish(
+        self, batch: list[Job], started: float, results: list[Array] | Exception, ended: float
+    ) -> None:
+        self._dispatch()
+        at = 0
+        for job in batch:
+            own = slice(at, at := at + len(job.rows))
+            if job.done.cancelled():
+                continue
+            if isinstance(results, Exception):
+                job.done.set_exception(results)
+            else:
+                job.done.set_result(([result[own] for result in results], ended - started))
+        self._loop.call_soon(_record, at, started - batch[0].queued_at, ended - started)
+
+
+def _run(batch: list[Job]) -> tuple[list[Array] | Exception, float]:
+    first = batch[0]
+    try:
+        rows = np.concatenate([job.rows for job in batch]) if len(batch) > 1 else first.rows
+        return first.model.run(rows, first.outputs), perf_counter()
+    except Exception as error:  # noqa: BLE001 - It is raised again in each request.
+        return error, perf_counter()
+
+
+def _record(rows: int, waited: float, ran: float) -> None:
+    metrics.BATCH_ROWS.observe(rows)
+    metrics.WAITING.observe(waited)
+    metrics.INFERENCE.observe(ran)

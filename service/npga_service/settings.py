@@ -1,0 +1,56 @@
+"""The service's settings. Each is also the variable NPGA_<NAME>."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from npga.errors import InputError
+from npga.machine import cpu_count
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="NPGA_", env_ignore_empty=True, frozen=True)
+
+    models: Path = Path("models")
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    workers: PositiveInt | None = None
+    threads: PositiveInt | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32", "int8"] = "auto"
+    api_key: SecretStr | None = None
+    access_log: bool = False
+
+    max_body_bytes: PositiveInt = 128 << 20
+    max_items: PositiveInt = 4096
+    max_pixels: PositiveInt = 80_000_000
+    max_json_depth: PositiveInt = 16
+    max_json_values: PositiveInt = 10_000_000
+    body_seconds: PositiveFloat = 60
+
+    queue_rows: PositiveInt = 8192
+    queue_bytes: PositiveInt = 512 << 20
+    pinned_models: PositiveInt = 4
+    poll_seconds: PositiveFloat = 0.25
+    drain_seconds: NonNegativeInt = 1
+
+    @classmethod
+    def read(cls, **given: Any) -> "Settings":
+        """The environment's settings, under those given here that are not None."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+            raise InputError(f"setting {name} (NPGA_{name.upper()}): {first['msg']}") from None
+
+    @property
+    def worker_count(self) -> int:
+        """One for each core of the quota. On a GPU each would need a context of its own."""
+        return self.workers or (1 if self.device == "cuda" else cpu_count())
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or max(1, cpu_count() // self.worker_count)
