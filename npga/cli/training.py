@@ -1,0 +1,137 @@
+"""npga train."""
+
+import os
+import re
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from npga.cli.options import STORE, Data, DataDir, Models, Split
+
+if TYPE_CHECKING:
+    from npga.inputs.dataset import Dataset
+    from npga.store.manifest import Manifest
+
+Names = list[str] | None
+
+
+def train(
+    data: Data,
+    name: Annotated[str | None, Option(help="The model's name.  [default: from DATA]")] = None,
+    label: Annotated[str | None, Option(metavar="COL", help="The column of classes.")] = None,
+    factor: Annotated[
+        Names,
+        Option(
+            metavar="COL[:KIND]", help="A known nuisance: discrete, continuous or periodic=360."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Validation holds its values out whole.")
+    ] = None,
+    ignore: Annotated[Names, Option(metavar="COL", help="Leave this column out.")] = None,
+    feature: Annotated[
+        Names, Option(metavar="COL", help="Use it, although it looks like an identifier.")
+    ] = None,
+    encoder: Annotated[
+        Literal["auto", "dense", "conv", "linear", "pretrained"] | None,
+        Option(envvar="NPGA_ENCODER", help="[default: auto]"),
+    ] = None,
+    backbone: Annotated[str | None, Option(help="For pretrained: a hub name or a folder.")] = None,
+    config: Annotated[Path | None, Option(envvar="NPGA_CONFIG", help="A TOML file.")] = None,
+    minutes: Annotated[float | None, Option(envvar="NPGA_MINUTES", help="A time budget.")] = None,
+    seed: Annotated[int | None, Option(envvar="NPGA_SEED", help="[default: 0]")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(envvar="NPGA_DEVICE")] = None,
+    promote: Annotated[bool, Option("--promote", help="Serve the new version.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+    split: Split = "train",
+    data_dir: DataDir = None,
+    models: Models = STORE,
+) -> None:
+    """Train a model, and add it to the store as a new version."""
+    from npga.cli.terminal import Terminal
+    from npga.datasets import open_data
+    from npga.inputs.dataset import load_dataset
+    from npga.machine import keep_freed_memory, require_extra
+    from npga.store.versions import Store, check_name
+    from npga.training.recipe import read_config
+
+    require_extra("train")
+    name, store = check_name(name or _name_from(data)), Store(models)
+    columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
+    recipe = _given(encoder=encoder or (backbone and "pretrained"), backbone=backbone)
+    changes = _given(seed=seed, device=device, minutes=minutes, columns=columns, recipe=recipe)
+    settings = read_config(config, changes)
+    store.check_writable()
+    with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
+        dataset = load_dataset(open_data(data, split, data_dir), settings.columns)
+        terminal.say(_describe_data(dataset))
+        from npga.training.run import train_and_publish
+
+        keep_freed_memory(1024)
+        published = train_and_publish(dataset, settings, store, name, terminal, resume)
+        if published is None:
+            return
+        if promote:
+            store.promote(name, published.version)
+        terminal.say(_summary(published.manifest))
+        terminal.say(f"Report: {store.folder(name, published.version) / 'report.html'}")
+        if store.current(name) != published.version:
+            terminal.say(f"To serve this version: npga promote {name} {published.version}")
+    print(f"{name}:{published.version}")
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _name_from(data: str) -> str:
+    """toys.csv, toys/ and toys/train.csv all give `toys`."""
+    path = Path(data).absolute()
+    stem = path.parent.name if path.stem.lower() == "train" else path.stem
+    return re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:64] or "model"
+
+
+def _describe_data(data: "Dataset") -> str:
+    from npga.inputs.names import listing
+
+    shape = "x".join(map(str, data.spec.shape))
+    lines = [
+        f"{len(data):,} samples of {shape}, {data.label.known.sum():,} of them labelled, "
+        f"in {len(data.label.target.classes):,} classes."
+    ]
+    for role, names in groupby(data.roles, data.roles.get):
+        lines.append(f"  {role}: {listing(list(names), most=200)}")
+    if data.spec.kind == "images" and len(data.spec.views) > 1:
+        lines.append(f"  views, in order: {listing(data.spec.views)}")
+    return "\n".join(lines)
+
+
+def _summary(manifest: "Manifest") -> str:
+    recipe, metrics, int8 = manifest.config["recipe"], manifest.metrics, manifest.int8
+    chose = [
+        f"{recipe['encoder']} encoder",
+        f"{manifest.units} units",
+        f"{recipe['steps']:,} steps",
+    ]
+    if "backbone" in recipe:
+        chose[0] += f" on {recipe['backbone']}"
+    elif manifest.input.kind == "images":
+        chose += [
+            f"{manifest.input.width}x{manifest.input.height} pixels",
+            f"{recipe['normalisation']} normalisation",
+        ]
+        chose += [name for name in ("flip", "rotate") if recipe[name]]
+    lines = [
+        f"Chose: {', '.join(chose)}.",
+        f"Error: {1 - metrics['accuracy']:.2%}, against {1 - metrics['baseline_accuracy']:.2%} "
+        f"for logistic regression on the input ({metrics['method']}).",
+    ]
+    if int8:
+        worst = max(distance.mean for distance in int8.distances.values())
+        lines.append(
+            f"int8 {'passed' if int8.passed else 'failed, so float32 will be served'}: "
+            f"codes within {worst:.1%} on average, {int8.agreement:.1%} of predictions the same."
+        )
+    return "\n".join(lines)
