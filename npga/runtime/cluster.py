@@ -23,6 +23,8 @@ def tables(job: Job, code: str | None, address: str) -> Iterator[pa.RecordBatch]
     """What `job.tables` gives, in the same order, computed by the cluster."""
     require_extra("ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":  # Despite its name, this is what keeps Ray on loopback on Linux too.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
     try:

@@ -13,7 +13,7 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, assert_all_finite, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -149,6 +149,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             is_nan = self.unlabelled != self.unlabelled
             known = np.asarray(labels == labels if is_nan else labels != self.unlabelled)
             labels = np.array(labels[known].tolist())
+        assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
         self.classes_, indices = np.unique(labels, return_inverse=True)
         values = np.full(len(known), np.nan)

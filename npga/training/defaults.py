@@ -12,6 +12,16 @@ from npga.training.encoders.conv import plan_layers
 from npga.training.recipe import Changes, Recipe
 
 _MOST_LINEAR_UNITS = 1024
+_ROWS: dict[str, Any] = {
+    # Tables often hold columns that are mere noise, which reconstruction would keep alive.
+    "alpha": 0.9,
+    "corruption_level": 0.2,
+    "unit_noise": 0.1,
+    "learning_rate": 0.01,
+    "label": {"kernel": "rbf"},
+}
+_ROWS_DECAY = 1000
+"""Weight decay times steps: strong for small tables, and fading as the data grows."""
 
 
 def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float) -> Recipe:
@@ -25,9 +35,9 @@ def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float)
         raise InputError("the conv encoder needs images, but this data is rows of numbers")
     elif isinstance(spec, ImageSpec):
         defaults, epochs, least = {"size": _at_most(spec, 32), "units": 1024}, 30, 200
-        defaults |= {"corruption": "mask", "corruption_level": 0.2}
+        defaults |= {"corruption": "mask", "corruption_level": 0.2, "learning_rate": 4e-3}
     else:
-        defaults, epochs, least = {"corruption_level": 0.1, "label": {"kernel": "rbf"}}, 40, 200
+        defaults, epochs, least = _ROWS, 40, 200
         batch = max(batch, 128)
     recipe = Recipe(batch=batch).changed(defaults, fixed, {"encoder": encoder})
     if encoder == "linear":
@@ -41,7 +51,8 @@ def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float)
         return recipe.changed(plain, fixed, {"encoder": encoder})
     useful = max(least, epochs * len(data) // recipe.batch)
     steps = max(1, min(useful, int(seconds / step_seconds(recipe, data))))
-    return recipe if "steps" in fixed else recipe.changed({"steps": steps})
+    decay = {} if isinstance(spec, ImageSpec) else {"weight_decay": _ROWS_DECAY / useful}
+    return recipe.changed({"steps": steps}, decay, fixed, {"encoder": encoder})
 
 
 def step_seconds(recipe: Recipe, data: Dataset) -> float:
@@ -62,10 +73,16 @@ def step_seconds(recipe: Recipe, data: Dataset) -> float:
 
 def _conv(spec: ImageSpec, classes: int) -> dict[str, Any]:
     side = math.sqrt(spec.height * spec.width)
-    framing = {"crop": 5 / 6} if side > 40 else {"shift": 1 / 20}
+    large = side > 40
+    framing = {"crop": 5 / 6, "zoom": 0.2} if large else {"shift": 1 / 20}
     return {
+        # Local contrast needs room, and it would throw away the colour of flat regions.
+        "normalisation": "local" if large and spec.channels == 1 else "dataset",
+        "learning_rate": 6e-3,
+        "label": {"noise": 0.1},
+        "factors": {"noise": 0.1},
         "size": _at_most(spec, 96),
-        "channels": (24, 48, 96) if side > 40 else (32, 64, 128),
+        "channels": (24, 48, 96) if large else (32, 64, 128),
         "units": 512 if classes > 32 else 256,
         **framing,
     }

@@ -61,7 +61,7 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     return (rows / steps[:, None]).round().char().reshape(weight.shape), steps
 
 
-def snap(weight: Tensor) -> None:
-    """Move weights onto the int8 grid, so that both graphs can hold the very same ones."""
+def snapped(weight: Tensor) -> Tensor:
+    """Weights moved onto the int8 grid, so that both graphs can hold the very same ones."""
     levels, steps = quantise(weight)
-    weight.data.copy_((levels.flatten(1) * steps[:, None]).reshape(weight.shape))
+    return (levels.flatten(1) * steps[:, None]).reshape(weight.shape)

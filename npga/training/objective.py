@@ -128,4 +128,6 @@ def _make_encoder(
         return ConvEncoder(normaliser, spec, (*recipe.channels, recipe.units), generator)
     if recipe.encoder == "linear":
         return LinearEncoder(normaliser, sample, parts, generator)
-    return DenseEncoder(normaliser, sample, recipe.units, recipe.components, generator)
+    return DenseEncoder(
+        normaliser, sample, recipe.units, recipe.components, generator, recipe.unit_noise
+    )

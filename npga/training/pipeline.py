@@ -20,7 +20,6 @@ from npga.training.search import Search, Trial
 from npga.training.splits import Split, make_splits, missing_classes
 from npga.training.validation import Fold, Verdict, fit_fold, judge
 
-DEFAULT_MINUTES = 8
 _TRIALS, _REHEARSAL, _FINAL = 0.2, 0.12, 0.62
 """Shares of the budget. The rest is for loading, readouts and the export."""
 
@@ -61,7 +60,7 @@ class Trained:
 
 def train(context: Context, config: Config) -> Trained:
     data, fixed = context.data, dict(config.recipe)
-    seconds = 60 * (config.minutes or DEFAULT_MINUTES)
+    seconds = config.seconds
     splits, refit = _plan_validation(data, config)
     if note := missing_classes(data, splits):
         context.progress.say(note)
@@ -84,9 +83,12 @@ def train(context: Context, config: Config) -> Trained:
         recipes = [_paced(search, trial.recipe, seconds, refit) for trial in finalists]
     else:
         finalists, recipes = [], [search.start(search.preferred(encoder))]
-    chosen, *rivals = (_rehearse(search, recipe, seconds, refit) for recipe in recipes)
+    chosen, *rivals = (_rehearse(search, recipe, config, refit) for recipe in recipes)
     for rival in rivals:
-        chosen = rival if ranks.agreed(rival.gain_over(chosen)[0] > 0) else chosen
+        # Against a rehearsal that was cut short, a rival has to win by more than chance.
+        cut_short = chosen.steps < chosen.recipe.steps
+        if rival.beats(chosen) if cut_short else rival.gain_over(chosen)[0] > 0:
+            chosen = rival
     short = next((t for t in finalists if t.recipe.encoder == chosen.recipe.encoder), None)
     if (
         refit
@@ -127,12 +129,13 @@ def _plan_validation(data: Dataset, config: Config) -> tuple[list[Split], bool]:
     return splits, len(splits) > 1 or (little if config.refit is None else config.refit)
 
 
-def _rehearse(search: Search, recipe: Recipe, seconds: float, refit: bool) -> Trial:
+def _rehearse(search: Search, recipe: Recipe, config: Config, refit: bool) -> Trial:
     """The held-out fits that count: at full length, unless a refit needs the time."""
     steps = recipe.steps
     if refit:
-        each = seconds * _REHEARSAL / len(search.splits)
-        steps = min(steps, max(1, int(each / step_seconds(recipe, search.context.data))))
+        each = config.seconds * _REHEARSAL / len(search.splits)
+        affordable = math.ceil(each / step_seconds(recipe, search.context.data))
+        steps = min(steps, config.rehearsal or affordable)
     return search.run(f"{recipe.encoder}, as chosen", recipe, steps)
 
 

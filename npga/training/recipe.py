@@ -17,6 +17,8 @@ Normalisation: TypeAlias = Literal["dataset", "image", "local", "log-local"]
 KernelName: TypeAlias = Literal["rbf", "linear", "arcsine", "periodic"]
 Changes: TypeAlias = Mapping[str, Any]
 
+DEFAULT_MINUTES = 8
+
 
 class HeadSettings(Frozen):
     """One GP head. What is None follows from the target's kind."""
@@ -42,6 +44,8 @@ class Recipe(Frozen):
     normalisation: Normalisation = "dataset"
     units: PositiveInt = 256
     channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 64, 128)
+    unit_noise: NonNegativeFloat = 1.0
+    """Multiplies the deviation of the noise in the dense encoder's units."""
     components: PositiveInt | None = None
     decoder: Literal["linear", "gp"] = "linear"
 
@@ -90,25 +94,41 @@ class Config(Frozen):
     folds: PositiveInt | None = None
     validation: Annotated[float, Field(gt=0, le=0.5)] | None = None
     refit: bool | None = None
+    rehearsal: PositiveInt | None = None
+    """The steps of the held-out fits that come before a refit."""
     columns: Columns = Columns()
     recipe: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def seconds(self) -> float:
+        return 60 * (self.minutes or DEFAULT_MINUTES)
 
 
 def read_config(path: Path | None = None, changes: Changes | None = None) -> Config:
     """A TOML file's settings with `changes` on top, all checked before any work starts."""
     try:
-        written = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-        config = Config.model_validate(merge(written, changes or {}))
+        config = Config.model_validate(merge(_read_toml(path) if path else {}, changes or {}))
         recipe = Recipe().changed(config.recipe)
         for column in recipe.heads:
             recipe.head(column, is_label=False)
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
     except PydanticError as error:
         first = error.errors()[0]
         cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         raise InputError(f"setting {'.'.join(map(str, first['loc']))}: {cause}") from None
     return config
+
+
+def _read_toml(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's tables, over those of the file that it `extends`."""
+    if path.resolve() in children:
+        raise InputError(f"{path} extends itself")
+    try:
+        written = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    if (parent := written.pop("extends", None)) is None:
+        return written
+    return merge(_read_toml(path.parent / str(parent), (*children, path.resolve())), written)
 
 
 def merge(*layers: Changes) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from npga.inputs.spec import ImageSpec
+from npga.inputs.spec import Array, ImageSpec
 from npga.training import ranks
 from npga.training.defaults import starting_recipe, step_seconds
 from npga.training.loop import Context
@@ -15,9 +15,10 @@ from npga.training.recipe import Changes, Normalisation, Recipe, overlaps
 from npga.training.splits import Split
 from npga.training.validation import Fold, Verdict, fit_fold, judge
 
-_NORMALISATIONS: tuple[Normalisation, ...] = ("local", "image", "log-local")
+_NORMALISATIONS: tuple[Normalisation, ...] = ("dataset", "local", "image", "log-local")
 _PLANNED_TRIALS = 9
 _LEAST_TRIAL_STEPS = 100
+_CHEAP_TRIAL_STEPS = 200
 _MARGIN = 0.05
 """A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
 _IN_CONTENTION = 1.3
@@ -33,6 +34,8 @@ class Trial:
     steps: int
     label: Verdict
     folds: Sequence[Fold] = field(repr=False)
+    subjects: Array = field(repr=False)
+    """For each held-out row, a number that it shares with the rows that err along with it."""
 
     @property
     def loss(self) -> float:
@@ -42,7 +45,8 @@ class Trial:
         """How much lower the loss is on the rows that both held out, and its standard error."""
         _, own, theirs = np.intersect1d(self.label.rows, other.label.rows, return_indices=True)
         gains = other.label.losses[theirs] - self.label.losses[own]
-        return float(gains.mean()), float(gains.std() / math.sqrt(len(gains)))
+        deviations = np.bincount(self.subjects[own], gains - gains.mean())
+        return float(gains.mean()), float(np.linalg.norm(deviations) / len(gains))
 
     def beats(self, other: "Trial") -> bool:
         gain, error = self.gain_over(other)
@@ -91,7 +95,11 @@ class Search:
         context.progress.say(
             f"  {label.error:6.2%}  {description}" + f", {steps:,} steps" * bool(steps)
         )
-        return Trial(description, recipe, steps, label, folds)
+        groups = label.rows if context.data.groups is None else context.data.groups[label.rows]
+        _, subjects = np.unique(
+            groups * len(label.target.classes) + label.values, return_inverse=True
+        )
+        return Trial(description, recipe, steps, label, folds, subjects)
 
     def baseline(self, description: str = "logistic regression on the input") -> Trial:
         """Logistic regression on the raw input, whatever the user has fixed."""
@@ -124,14 +132,20 @@ class Search:
     def _try(self, description: str, recipe: Recipe) -> Trial:
         each = self.trial_seconds / _PLANNED_TRIALS / len(self.splits) / 1.2
         affordable = int(each / step_seconds(recipe, self.context.data))
-        steps = min(recipe.steps, max(_LEAST_TRIAL_STEPS, min(affordable, recipe.steps // 3)))
+        steps = min(
+            recipe.steps,
+            max(_LEAST_TRIAL_STEPS, min(affordable, max(_CHEAP_TRIAL_STEPS, recipe.steps // 3))),
+        )
         return self.run(
             description, recipe, steps, max(1500, steps * recipe.batch // 8) if steps else 8000
         )
 
     def _tune(self, best: Trial) -> Trial:
         """One change at a time, the likeliest to matter first, for as long as the budget lasts."""
-        for change in self._changes(best.recipe):
+        start = best.recipe
+        for change in self._changes(start):
+            if start.changed(change) == start:
+                continue
             spent = time.monotonic() - self.started if self.by_clock else self.planned
             if (
                 best.steps
@@ -160,7 +174,7 @@ class Search:
             yield {"crop": 1.0, "shift": 0.0, "zoom": 0.0}
             yield {"rotate": 180.0}
         else:
-            yield {"corruption_level": 0.5}
+            yield {"alpha": 0.5, "unit_noise": 1.0, "corruption_level": 0.05}  # As in the paper.
         if data.factors:
             yield {"factors": {"weight": 0.02}}
         if len(data.label.target.classes) > 5:

@@ -17,6 +17,7 @@ from npga.training.readouts import PENALTIES, CodeSpace, Readout, outputs_for, p
 from npga.training.recipe import Recipe
 from npga.training.splits import Split, at_most
 
+_SCALING_ROWS = 768
 READOUT_VALUES = 2**26
 """Readouts are fitted on at most this many code values, which bounds their memory."""
 
@@ -27,6 +28,8 @@ class Fold:
 
     network: Network
     history: History
+    scaled_on: Array
+    """The rows that set the int8 scales."""
     rows: Split
     codes: Tensor
     held_codes: Tensor
@@ -70,14 +73,22 @@ class Verdict:
 def fit_fold(context: Context, recipe: Recipe, split: Split, most: int | None = None) -> Fold:
     """Fit and freeze a network, and encode at most `most` rows of each side."""
     network, history = fit(context, recipe, split)
-    network.encoder.freeze()
+    samples, encode = context.samples(recipe), network.encoder.encode
+    scaled_on = at_most(split.train, min(_SCALING_ROWS, -(-len(split.train) // 2)))
+    network.encoder.freeze(torch.from_numpy(samples[scaled_on]).to(context.device))
     most = most or min(60_000, READOUT_VALUES // network.encoder.units)
     known = context.data.label.known
     labelled = at_most(split.train[known[split.train]], most)
     others = at_most(split.train[~known[split.train]], min(most - len(labelled), 5000))
     rows = Split(np.concatenate([labelled, others]), at_most(split.held_out, min(most, 10_000)))
-    samples, encode = context.samples(network.recipe), network.encoder.encode
-    return Fold(network, history, rows, encode(samples, rows.train), encode(samples, rows.held_out))
+    return Fold(
+        network,
+        history,
+        scaled_on,
+        rows,
+        encode(samples, rows.train),
+        encode(samples, rows.held_out),
+    )
 
 
 def judge(folds: Sequence[Fold], observed: Observed) -> Verdict:

@@ -30,17 +30,16 @@ class Encoder(nn.Module):
         """f(x; psi) and what it should equal, each (N, K)."""
         raise NotImplementedError
 
-    def freeze(self) -> None:
-        """Put the weights in their final form, before any readout is fitted."""
+    def freeze(self, sample: Tensor) -> None:
+        """Set the int8 scales on raw samples, and round the weights. Readouts come after."""
+        raise NotImplementedError
 
     def filters(self) -> Tensor:
         """The first layer's weights, (units, *shape of what they see)."""
         raise NotImplementedError
 
-    def emit(
-        self, graph: Graph, x: str, parts: Mapping[str, slice], calibration: Tensor | None = None
-    ) -> list[str]:
-        """Write each part of the code: in int8 if there are samples to set the scales on."""
+    def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
+        """Write each part of the code, and return their names."""
         raise NotImplementedError
 
     @torch.no_grad()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from torch.nn import functional
 from npga.inputs.spec import ImageSpec
 from npga.training.encoders.base import Encoder
 from npga.training.encoders.normalisation import Normaliser
-from npga.training.graph import Graph, quantise, snap
+from npga.training.graph import Graph, quantise, snapped
 
 _DECODED_SIDE = 16
 _EPSILON = 1e-5
-_HEADROOM = 1.2
-"""The int8 range, over the largest activation that calibration saw."""
+_HEADROOM = 1.5
+"""A channel's int8 range, over the largest activation that calibration saw in it."""
+_LEAST_PEAK = 0.2
+"""A channel that was quiet in calibration is taken to reach this share of its layer's peak."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Block(nn.Module):
         self.bias = nn.Parameter(torch.zeros(layer.outputs))
         self.mean = nn.Buffer(torch.zeros(layer.outputs))
         self.variance = nn.Buffer(torch.ones(layer.outputs))
+        self.steps = nn.Buffer(torch.ones(layer.outputs))
+        """What 1 stands for in each channel of the int8 graph's output."""
 
     def forward(self, x: Tensor, last: bool) -> Tensor:
         x = functional.conv2d(x, self.weight, None, self.layer.stride, self.layer.kernel // 2)
@@ -75,8 +80,8 @@ class Block(nn.Module):
         )
         return (functional.max_pool2d(x, list(x.shape[2:])) if last else x).relu()
 
-    def emit(self, graph: Graph, x: str, part: slice, steps: tuple[float, float] | None) -> str:
-        """With `steps`, the input and the output are uint8 in those units."""
+    def emit(self, graph: Graph, x: str, part: slice, input_steps: Tensor | None = None) -> str:
+        """With `input_steps`, both the input and the output are uint8."""
         gain = (self.variance[part] + _EPSILON).rsqrt()
         weight = self.weight[part] * gain[:, None, None, None]
         bias = self.bias[part] - self.mean[part] * gain
@@ -84,18 +89,18 @@ class Block(nn.Module):
             "strides": [self.layer.stride] * 2,
             "pads": [self.layer.kernel // 2] * 4,
         }
-        if steps is None:
+        if input_steps is None:
             x = graph.op("Relu", graph.op("Conv", x, weight, bias, **shape))
-        else:  # A zero point of 0 clips negative sums, which is the rectifier.
-            zero, (levels, step) = np.array(0, np.uint8), quantise(weight)
-            weights = (levels, step, np.zeros(len(step), np.int8))
-            offset = (bias / (steps[0] * step)).round().int()
-            x = graph.op(
-                "QLinearConv", x, steps[0], zero, *weights, steps[1], zero, offset, **shape
-            )
-        return (
-            graph.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]) if self.layer.pooled else x
-        )
+        else:
+            # The operator has one step for a whole map, so each channel's goes into the weights.
+            # A zero point of 0 clips negative sums, which is the rectifier.
+            levels, steps = quantise(weight * input_steps[:, None, None])
+            weights = (levels, steps / self.steps[part], np.zeros(len(steps), np.int8))
+            unit, offset = (1.0, np.array(0, np.uint8)), (bias / steps).round().int()
+            x = graph.op("QLinearConv", x, *unit, *weights, *unit, offset, **shape)
+        if self.layer.pooled:
+            x = graph.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+        return x
 
 
 class ConvEncoder(Encoder):
@@ -124,31 +129,35 @@ class ConvEncoder(Encoder):
         drawn = functional.linear(codes / math.sqrt(self.units), self.decoder, self.decoder_bias)
         return drawn, functional.adaptive_avg_pool2d(inputs, self.thumbnail).flatten(1)
 
-    def freeze(self) -> None:
-        for block in self.blocks[1:]:
-            snap(block.weight)
+    @torch.no_grad()
+    def freeze(self, sample: Tensor) -> None:
+        batches = (self._activations(self.normaliser(batch)) for batch in sample.split(64))
+        peaks = [[maps.amax(dim=(0, 2, 3)) for maps in layers] for layers in batches]
+        for block, *seen in zip(self.blocks, *peaks, strict=True):
+            peak = torch.stack(seen).amax(dim=0)
+            block.steps.copy_(peak.clamp(min=_LEAST_PEAK * peak.max() + 1e-6) * _HEADROOM / 255)
+        for before, block in pairwise(self.blocks):
+            steps = before.steps[:, None, None]
+            block.weight.copy_(snapped(block.weight * steps) / steps)
 
     def filters(self) -> Tensor:
         return self.blocks[0].weight.detach()
 
-    def emit(
-        self, graph: Graph, x: str, parts: Mapping[str, slice], calibration: Tensor | None = None
-    ) -> list[str]:
+    def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
         """The first block stays in float32: with so few input planes, int8 is no quicker."""
-        first, *middle, last = self.blocks
-        x = first.emit(graph, self.normaliser.emit(graph, x), slice(None), None)
-        steps = None if calibration is None else self._steps(calibration)
-        if steps:
-            x = graph.op("QuantizeLinear", x, steps[0], np.array(0, np.uint8))
-        for i, block in enumerate(middle):
-            x = block.emit(graph, x, slice(None), (steps[i], steps[i + 1]) if steps else None)
+        op, (first, *_, last), whole = graph.op, self.blocks, slice(None)
+        x = first.emit(graph, self.normaliser.emit(graph, x), whole)
+        if int8:
+            x = op("QuantizeLinear", x, first.steps, np.zeros(len(first.steps), np.uint8), axis=1)
+        for before, block in pairwise(self.blocks[:-1]):
+            x = block.emit(graph, x, whole, before.steps if int8 else None)
 
         def part_code(part: slice) -> str:
-            maps = last.emit(graph, x, part, (steps[-2], steps[-1]) if steps else None)
-            if not steps:
-                return graph.op("Flatten", graph.op("GlobalMaxPool", maps))
-            peaks = graph.op("MaxPool", maps, kernel_shape=self._last_map())
-            return graph.op("Flatten", graph.op("DequantizeLinear", peaks, steps[-1]))
+            if not int8:
+                return op("Flatten", op("GlobalMaxPool", last.emit(graph, x, part)))
+            maps = last.emit(graph, x, part, self.blocks[-2].steps)
+            peaks = op("Flatten", op("MaxPool", maps, kernel_shape=self._last_map()))
+            return op("Mul", op("Cast", peaks, to=1), last.steps[part])
 
         return [part_code(part) for part in parts.values()]
 
@@ -158,14 +167,6 @@ class ConvEncoder(Encoder):
         for block in self.blocks:
             outputs.append(block(outputs[-1], last=block is self.blocks[-1]))
         return outputs[1:]
-
-    @torch.no_grad()
-    def _steps(self, calibration: Tensor) -> list[float]:
-        peaks = [
-            [float(output.max()) for output in self._activations(self.normaliser(batch))]
-            for batch in calibration.split(64)
-        ]
-        return [max(1e-6, *layer) * _HEADROOM / 255 for layer in zip(*peaks, strict=True)]
 
     def _last_map(self) -> list[int]:
         sides = [self.spec.height, self.spec.width]

@@ -16,7 +16,7 @@ from npga.training.encoders.normalisation import (
     ImageNormaliser,
     Normaliser,
 )
-from npga.training.graph import Graph, quantise, snap
+from npga.training.graph import Graph, quantise, snapped
 from npga.training.principal import principal_axes
 
 
@@ -35,8 +35,10 @@ class DenseEncoder(Encoder):
         units: int,
         components: int | None,
         generator: torch.Generator,
+        unit_noise: float = 0,
     ) -> None:
         super().__init__(normaliser, units)
+        self.unit_noise = unit_noise
         inputs = normaliser(sample)
         self.input_shape = inputs.shape[1:]
         inputs = inputs.flatten(1)
@@ -59,29 +61,27 @@ class DenseEncoder(Encoder):
         a = functional.linear(inputs, self.weight, self.bias)
         if not self.rectified:
             return a
-        if noise is not None:
+        if noise is not None and self.unit_noise:
             deviation = a.detach().sigmoid().sqrt_()
-            a = a.addcmul_(deviation, torch.empty_like(a).normal_(generator=noise))
+            a = a.addcmul_(
+                deviation, torch.empty_like(a).normal_(generator=noise), value=self.unit_noise
+            )
         return a.relu_()
 
     def reconstruct(self, codes: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return torch.addmm(self.decoder_bias, codes, self.weight), inputs
 
-    def freeze(self) -> None:
-        self.weight = nn.Parameter(self.filters().flatten(1))
-        self.basis = None
-        if isinstance(self.normaliser, ImageNormaliser):
-            snap(self.weight)
+    def freeze(self, sample: Tensor) -> None:  # noqa: ARG002 - Its int8 scales need no data.
+        weight, images = self.filters().flatten(1), isinstance(self.normaliser, ImageNormaliser)
+        self.weight, self.basis = nn.Parameter(snapped(weight) if images else weight), None
 
     def filters(self) -> Tensor:
         weight = self.weight if self.basis is None else self.weight @ self.basis
         return weight.detach().reshape(-1, *self.input_shape)
 
-    def emit(
-        self, graph: Graph, x: str, parts: Mapping[str, slice], calibration: Tensor | None = None
-    ) -> list[str]:
+    def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
         bias = self.bias - self.weight @ self.centre
-        if calibration is None:
+        if not int8:
             y = graph.op("Flatten", self.normaliser.emit(graph, x))
             sums = [graph.op("Gemm", y, self.weight[p].T, bias[p]) for p in parts.values()]
         else:

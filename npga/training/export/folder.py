@@ -34,8 +34,8 @@ def export(trained: Trained) -> Folder:
 
     files, int8 = {GRAPHS["float32"]: exact}, None
     if isinstance(spec, ImageSpec) and backbone is None:
-        calibration, tested = gate.divide_samples(samples, context.device)
-        rounded = build_graph(spec, network, trained.readouts, calibration=calibration)
+        tested = gate.unseen_samples(samples, trained.final.scaled_on)
+        rounded = build_graph(spec, network, trained.readouts, int8=True)
         int8 = gate.measure(exact, rounded, tested, network.parts)
         if int8.passed:
             files[GRAPHS["int8"]] = rounded

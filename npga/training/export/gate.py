@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 
 from npga.inputs.spec import Array
 from npga.runtime.sessions import open_session
@@ -15,19 +14,17 @@ WORST_DISTANCE = 0.10
 AGREEMENT = 0.995
 LEAST_ROWS = 500
 _MOST_ROWS = 2000
-_CALIBRATION_ROWS = 512
 
 
-def divide_samples(samples: Array, device: torch.device) -> tuple[torch.Tensor, Array]:
-    """Rows to set the scales on, and other rows to test them on, shifted copies if need be."""
+def unseen_samples(samples: Array, scaled_on: Array) -> Array:
+    """Rows that did not set the scales, with shifted and dimmed copies if they are too few."""
     random = np.random.default_rng(0)
-    rows = random.permutation(at_most(np.arange(len(samples)), _CALIBRATION_ROWS + _MOST_ROWS))
-    calibration, tested = np.split(samples[rows], [min(_CALIBRATION_ROWS, len(rows) // 2)])
+    tested = samples[at_most(np.setdiff1d(np.arange(len(samples)), scaled_on), _MOST_ROWS)]
     copies = [tested]
     while len(copies) * len(tested) < LEAST_ROWS:
         shifted = np.roll(tested, tuple(random.integers(-1, 2, 2)), axis=(-3, -2))
         copies.append((shifted * random.uniform(0.9, 1)).round().astype(np.uint8))
-    return torch.from_numpy(calibration).to(device), np.concatenate(copies)
+    return np.concatenate(copies)
 
 
 def measure(exact: bytes, rounded: bytes, samples: Array, parts: Mapping[str, slice]) -> Int8Gate:

@@ -27,12 +27,11 @@ def build_graph(
     network: Network,
     readouts: Sequence[Readout],
     backbone: Backbone | None = None,
-    calibration: Tensor | None = None,
+    int8: bool = False,
 ) -> bytes:
-    """The float32 graph, or the int8 one if there are samples to set its scales on."""
     graph = Graph(spec)
     x = "x" if backbone is None else backbone.emit(graph, "x")
-    pieces = network.encoder.emit(graph, x, network.parts, calibration)
+    pieces = network.encoder.emit(graph, x, network.parts, int8)
     parts = [
         graph.named(piece, part_value(name), part.stop - part.start, output=False)
         for piece, (name, part) in zip(pieces, network.parts.items(), strict=True)

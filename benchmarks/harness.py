@@ -1,0 +1,156 @@
+"""What the benchmarks share: processes that end with their block, wrk, images and tables."""
+
+import io
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+import numpy as np
+from PIL import Image
+
+HERE = Path(__file__).parent
+ROOT, WORK = HERE.parent, HERE / "work"
+NPGA = [sys.executable, "-m", "npga"]
+NPY = "application/x-npy"
+
+_WRK_SCRIPT = """
+wrk.method = "POST"
+wrk.body = io.open(os.getenv("BODY"), "rb"):read("*a")
+done = function(summary, latency)
+  local e = summary.errors
+  io.write(string.format("\\n[%d, %d, %d, %d, %d]\\n", summary.requests, summary.duration,
+    latency:percentile(50), latency:percentile(99), e.status + e.read + e.write + e.timeout))
+end
+"""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    body: bytes
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def form(cls, path, files, headers=None):
+        built = httpx.Request("POST", "http://127.0.0.1", files=[("files", f) for f in files])
+        return cls(
+            path, built.read(), {"content-type": built.headers["content-type"]} | (headers or {})
+        )
+
+    def send(self, url, client=httpx):
+        return client.post(url + self.path, content=self.body, headers=self.headers, timeout=60)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def running(command, port, ready, environment=None, cwd=None):
+    """A server in a process group of its own, once `ready(url)` holds."""
+    url, log = f"http://127.0.0.1:{port}", WORK / "server.log"
+    WORK.mkdir(exist_ok=True)
+    variables = os.environ | {name: str(value) for name, value in (environment or {}).items()}
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, env=variables, cwd=cwd, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + 120
+        while not _holds(ready, url):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command} did not start:\n{log.read_text()[-2000:]}")
+            time.sleep(0.05)
+        yield url, process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def serving(models, **settings):
+    """npga, with its defaults but for these settings."""
+    port = free_port()
+    environment = {
+        f"NPGA_{k.upper()}": v for k, v in (settings | {"models": models, "port": port}).items()
+    }
+    return running(
+        [*NPGA, "serve"], port, lambda url: httpx.get(f"{url}/readyz").is_success, environment
+    )
+
+
+def _holds(ready, url):
+    with suppress(httpx.TransportError):
+        return ready(url)
+    return False
+
+
+def wrk(url, request, callers, seconds):
+    """Answers a second, latencies in milliseconds, and the number of failures."""
+    with tempfile.TemporaryDirectory() as folder:
+        body, script = Path(folder, "body"), Path(folder, "post.lua")
+        body.write_bytes(request.body)
+        script.write_text(_WRK_SCRIPT)
+        headers = [f"-H{name}: {value}" for name, value in request.headers.items()]
+        options = ["-t1", f"-c{callers}", f"-d{seconds}s", "--timeout=60s", f"-s{script}", *headers]
+        output = subprocess.check_output(
+            ["wrk", *options, url + request.path], env=os.environ | {"BODY": str(body)}
+        )
+    count, duration, median, p99, failed = json.loads(output.splitlines()[-1])
+    return {
+        "rate": (count - failed) / duration * 1e6,
+        "median": median / 1e3,
+        "p99": p99 / 1e3,
+        "failed": failed,
+    }
+
+
+def photographs(count, height, width, channels, seed=0):
+    """Seeded images with detail at every scale, which compress about as photographs do."""
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        total = np.zeros((height, width, 3), np.float32)
+        for coarseness in (1, 4, 16, 64, 512):
+            noise = random.integers(
+                0, 256, (height // coarseness + 2, width // coarseness + 2, 3), np.uint8
+            )
+            layer = Image.fromarray(noise).resize((width, height), Image.Resampling.BICUBIC)
+            total += np.asarray(layer) * np.float32(0.08 if coarseness == 1 else 0.23)
+        yield Image.fromarray(total.astype(np.uint8)).convert("L" if channels == 1 else "RGB")
+
+
+def saved(value, kind=None):
+    """An image in a file format, or an array as .npy."""
+    file = io.BytesIO()
+    if kind:
+        value.save(file, kind, quality=90)
+    else:
+        np.save(file, value)
+    return file.getvalue()
+
+
+def best_seconds(work, budget=0.5):
+    """The least of as many timings as fit in the budget, after one run to warm up."""
+    work()
+    timings, end = [], time.perf_counter() + budget
+    while len(timings) < 2 or time.perf_counter() < end:
+        start = time.perf_counter()
+        work()
+        timings.append(time.perf_counter() - start)
+    return min(timings)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()

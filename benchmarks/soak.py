@@ -1,0 +1,156 @@
+"""A long mixed load with promotions, then an overload: python -m benchmarks.soak STORE/NAME
+
+The model must take single images and have versions 1 and 2. Only a copy of it is served.
+"""
+
+import asyncio
+import base64
+import json
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import aiohttp
+import numpy as np
+import psutil
+import uvloop
+
+import npga
+from benchmarks.harness import NPY, Request, photographs, print_table, saved, serving, wrk
+from npga.inputs.arrays import read_npy
+from npga.store.versions import Store
+
+REQUESTS, CALLERS = 100_000, 64
+
+
+def mixture(models):
+    """Requests of every form, a tenth of them bad, each with what each version must answer."""
+    spec = models[1].spec
+    images = list(photographs(450, *spec.shape))
+    for i in range(450):
+        picked = (images + images)[i : i + 1 + i % 5]
+        files = [saved(image, "PNG") for image in picked]
+        array = np.stack(picked).reshape(-1, *spec.shape)
+        text = json.dumps({"images": [base64.b64encode(file).decode() for file in files]}).encode()
+        request = [
+            Request("/encode", files[0], {"content-type": "image/png"}),
+            Request.form("/encode", files, {"accept": NPY}),
+            Request("/encode", saved(array), {"content-type": NPY, "accept": NPY}),
+            Request("/classify", text, {"content-type": "application/json", "accept": NPY}),
+        ][i % 4]
+        method = npga.Model.probabilities if request.path == "/classify" else npga.Model.encode
+        yield (
+            request,
+            {v: method(model, array[: 1 if i % 4 == 0 else None]) for v, model in models.items()},
+        )
+        if i % 9 == 0:
+            yield (
+                Request(request.path, request.body[: len(request.body) // 2], request.headers),
+                None,
+            )
+
+
+def megabytes(process):
+    return sum(child.memory_info().rss for child in psutil.Process(process.pid).children()) / 1e6
+
+
+async def soak(url, process, store, name):
+    models = {version: npga.load(store.folder(name, version)) for version in (1, 2)}
+    cases, numbers, counts, memory = list(mixture(models)), iter(range(REQUESTS)), Counter(), []
+
+    async def call(session):
+        for number in numbers:
+            request, expected = cases[number % len(cases)]
+            async with session.post(
+                url + request.path, data=request.body, headers=request.headers
+            ) as answer:
+                body = await answer.read()
+            counts[f"Status {answer.status}"] += 1
+            if expected is None or answer.status != 200:
+                counts["Wrong answers"] += answer.status != (200 if expected else 422)
+            else:
+                version = int(answer.headers["npga-model"].partition(":")[2])
+                found = (
+                    read_npy(body)
+                    if answer.content_type == NPY
+                    else np.array(json.loads(body)["codes"])
+                )
+                counts[f"From version {version}"] += 1
+                counts["Wrong answers"] += bool(
+                    found.shape != expected[version].shape
+                    or np.abs(found - expected[version]).max() > 1e-4
+                )
+            if (number + 1) % (REQUESTS // 5) == 0:
+                memory.append(f"{megabytes(process):.0f}")
+
+    async def promote():
+        while True:
+            await asyncio.sleep(2)
+            counts["Promotions"] += 1
+            store.promote(name, 1 + counts["Promotions"] % 2)
+
+    async with aiohttp.ClientSession() as session:
+        promoter = asyncio.create_task(promote())
+        await asyncio.gather(*(call(session) for _ in range(CALLERS)))
+        promoter.cancel()
+    print_table(
+        ["Soak", ""], [*sorted(counts.items()), ["Workers' MB at each fifth", ", ".join(memory)]]
+    )
+
+
+async def overload(url, process, spec, seconds=15):
+    """Arrivals at a fixed rate, whatever is answered, as from many independent callers."""
+    request = Request.form(
+        "/encode", [saved(i, "PNG") for i in photographs(256, *spec.shape)], {"accept": NPY}
+    )
+    rate = 10 * (await asyncio.to_thread(wrk, url, request, 8, 3))["rate"]
+    counts, waits, memory = Counter(), [], []
+
+    async def send(session):
+        async with session.post(
+            url + request.path, data=request.body, headers=request.headers
+        ) as answer:
+            await answer.read()
+        counts[f"Status {answer.status}"] += 1
+        return answer.status
+
+    async def watch(session):
+        while True:
+            start = time.perf_counter()
+            async with session.get(f"{url}/healthz", raise_for_status=True):
+                waits.append(1e3 * (time.perf_counter() - start))
+            memory.append(megabytes(process))
+            await asyncio.sleep(0.05)
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        watcher, start = asyncio.create_task(watch(session)), time.perf_counter()
+        async with asyncio.TaskGroup() as group:
+            for i in range(int(rate * seconds)):
+                await asyncio.sleep(start + i / rate - time.perf_counter())
+                group.create_task(send(session))
+            offered = (i + 1) / (time.perf_counter() - start)
+        watcher.cancel()
+        rows = sorted(counts.items())
+        after = await send(session)
+    rows += [
+        ["Requests/s, sustainable and offered", f"{rate / 10:.0f}, {offered:.0f}"],
+        ["`/healthz` ms: median, worst", f"{np.median(waits):.0f}, {max(waits):.0f}"],
+        ["Workers' MB: before, peak", f"{memory[0]:.0f}, {max(memory):.0f}"],
+        ["The next request after it", after],
+    ]
+    print_table(["Overload", ""], rows)
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory() as root:
+        shutil.copytree(folder, Path(root, folder.name))
+        with serving(root) as (url, process):
+            uvloop.run(soak(url, process, Store(Path(root)), folder.name))
+            uvloop.run(overload(url, process, npga.load(folder).spec))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

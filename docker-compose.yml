@@ -1,0 +1,67 @@
+# docker compose up                 train the demo if the store is empty, then serve
+# docker compose run --rm trainer train /data/toys.csv --promote
+# docker compose up service-gpu     and trainer-gpu, likewise
+
+x-trainer: &trainer
+  build: { context: ., target: train }
+  image: npga-train
+  # It starts as root only to become the owner of ./models, whoever that is on this host.
+  user: root
+  entrypoint:
+    - sh
+    - -c
+    - >-
+      exec setpriv --reuid "$$(stat -c %u "$$NPGA_MODELS")" --regid "$$(stat -c %g "$$NPGA_MODELS")"
+      --clear-groups --no-new-privs npga "$$@"
+    - npga
+  init: true
+  volumes:
+    - ./models:/models
+    - ${DATA:-./data}:/data:ro
+    - cache:/cache
+
+x-service: &service
+  depends_on:
+    demo: { condition: service_completed_successfully }
+  environment:
+    NPGA_API_KEY: ${NPGA_API_KEY:-}
+  ports:
+    - 127.0.0.1:${PORT:-8000}:8000
+  volumes:
+    - ./models:/models:ro
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  restart: unless-stopped
+  stop_grace_period: 30s
+
+x-gpu: &gpu
+  profiles: [gpu]
+  deploy:
+    resources:
+      reservations:
+        devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
+services:
+  demo:
+    <<: *trainer
+    command: [demo, --prepare]
+
+  service:
+    <<: *service
+    build: { context: ., target: serve }
+    image: npga-serve
+
+  trainer:
+    <<: *trainer
+    profiles: [tools]
+
+  service-gpu:
+    <<: [*gpu, *service]
+    build: { context: ., target: serve-gpu }
+    image: npga-serve-gpu
+
+  trainer-gpu:
+    <<: [*gpu, *trainer]
+    build: { context: ., target: train-gpu }
+    image: npga-train-gpu

@@ -1,0 +1,99 @@
+import csv
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import npga
+from tests import samples
+from tests.processes import refusal, succeed
+
+
+@pytest.fixture(autouse=True)
+def _in_store(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NPGA_MODELS", str(store.root))
+
+
+def test_each_output_format_traces_every_row_to_its_file_and_model(tmp_path, shapes):
+    folder = samples.write_folder(tmp_path / "pictures", 600)
+    for name in ("a.npy", "b.parquet", "c.csv"):
+        succeed("encode", "shapes", folder, "--out", name, "--part", "label", "--device", "cpu")
+    index, parquet, text = (
+        pd.read_csv("a.rows.csv"),
+        pd.read_parquet("b.parquet"),
+        pd.read_csv("c.csv"),
+    )
+    expected = shapes.encode([folder / name for name in index["image"]], part="label")
+    assert len(set(index["image"])) == 600
+    for codes in (np.load("a.npy"), np.stack(parquet["code"]), text.filter(like="code_")):
+        np.testing.assert_allclose(codes, expected, atol=1e-6)
+    for table in (index, parquet, text):
+        assert list(table["image"]) == list(index["image"])
+        assert list(table["row"]) == list(range(1, 601))
+        assert set(zip(table["model"], table["fingerprint"], strict=True)) == {
+            ("shapes:1", shapes.fingerprint)
+        }
+
+
+def test_labels_come_back_as_typed_but_never_as_formulas(tmp_path):
+    samples.write_table(tmp_path / "t.csv", {"id": ["@a", "-5", *"cdef"]} | samples.rows(6)[1])
+    succeed("classify", "rows", "t.csv", "--out", "out.csv")
+    succeed("classify", "rows", "t.csv", "--out", "out.parquet")
+    succeed("classify", "rows", "t.csv", "--out", "out.npy")
+    written = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines()))
+    assert [row["label"] for row in written][:4] == ["01", "NA", "1.0", "'=1+1"]
+    assert [row["id"] for row in written][:2] == ["'@a", "-5"]
+    assert list(pd.read_parquet("out.parquet")["label"]) == list(samples.AWKWARD)
+    np.testing.assert_allclose(
+        np.load("out.npy"), npga.load("rows").probabilities(samples.rows(6)[0]), atol=1e-6
+    )
+
+
+def test_a_late_failure_leaves_the_old_output_and_nothing_else(tmp_path):
+    (samples.write_folder(tmp_path / "pictures", 600) / "ring/zz.png").write_bytes(b"")
+    (tmp_path / "out.npy").write_text("old")
+    assert "ring/zz.png" in refusal("encode", "shapes", "pictures", "--out", "out.npy")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.npy", "pictures"]
+    assert (tmp_path / "out.npy").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["encode", "shapes", "wrong.npz", "--out", "o.npy"], "but the model takes (N, 20, 20, 3)"),
+        (["encode", "rows", "t.csv", "--out", "t.csv"], "would overwrite the data"),
+        (["encode", "rows", "t.csv", "--out", "o.txt"], "must end in"),
+        (["encode", "rows", "t.csv", "--out", "absent/o.csv"], "absent/o.csv: No such file"),
+        (["encode", "rows", "t.csv", "--out", "o.csv", "--part", "x"], "its parts are 'label'"),
+        (["evaluate", "absent", "t.csv"], "neither a model folder nor a model"),
+        (["evaluate", "rows:7", "t.csv"], "no version 7"),
+        (["evaluate", "shapes", "t.csv"], "no column 'image'"),
+    ],
+)
+def test_a_mistake_is_one_message(tmp_path, arguments, cause):
+    np.savez(tmp_path / "wrong.npz", x=np.zeros((3, 7, 7), np.uint8))
+    samples.write_table(tmp_path / "t.csv", samples.rows(6)[1])
+    assert cause in refusal(*arguments)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["t.csv", "wrong.npz"]
+
+
+def test_evaluate_skips_unlabelled_rows_and_counts_unknown_classes_as_wrong(tmp_path):
+    columns = samples.rows(12)[1]
+    columns["label"][:3] = ["", "", "other"]
+    result = json.loads(
+        succeed(
+            "evaluate", "rows", samples.write_table(tmp_path / "t.csv", columns), "--json"
+        ).stdout
+    )
+    assert (result["accuracy"], result["count"], result["unknown_classes"]) == (0.9, 10, ["other"])
+    assert 0 < result["factor_errors"]["angle"] < 15
+
+
+def test_a_local_ray_cluster_gives_the_local_codes(tmp_path):
+    pytest.importorskip("ray")
+    samples.write_folder(tmp_path / "pictures", 600)
+    succeed("encode", "shapes", "pictures", "--out", "here.parquet")
+    succeed("encode", "shapes", "pictures", "--out", "ray.parquet", "--ray", "local")
+    pd.testing.assert_frame_equal(pd.read_parquet("ray.parquet"), pd.read_parquet("here.parquet"))

@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from npga.errors import InputError
+from npga.inputs.dataset import load_dataset
+from npga.inputs.reading import Reader
+from npga.inputs.sources import Columns, open_path
+from npga.inputs.spec import RowSpec
+from tests import samples
+
+CLEAN = "width,height,label\n1.5,20.25,01\n-2.5,3,NA\n4,5.125,1.0\n"
+NUMBERS = [[1.5, 20.25], [-2.5, 3], [4, 5.125]]
+DECIMAL_COMMAS = "width;height;label\n1,5;20,25;01\n-2,5;3;NA\n4;5,125;1.0\n"
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": DECIMAL_COMMAS,
+    "quoted decimal commas": 'width,height,label\n"1,5","20,25",01\n"-2,5",3,NA\n4,"5,125",1.0\n',
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "title": "Measurements, May\n\n" + CLEAN,
+    "padded title": "Measurements,,\n" + CLEAN,
+    "separator hint": "sep=;\n" + DECIMAL_COMMAS,
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "saved index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "identifier": "".join(
+        f"{i or 'sample_id'},{line}\n" for i, line in enumerate(CLEAN.splitlines())
+    ),
+    "upper case": CLEAN.replace("label", "LABEL"),
+}
+
+
+def load(tmp_path, text, **columns):
+    (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    data = load_dataset(open_path(tmp_path / "table.csv", "train"), Columns(**columns))
+    return data, data.samples(data.spec)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, name):
+    data, x = load(tmp_path, VARIANTS[name])
+    assert data.spec.columns == ("width", "height")
+    assert x.tolist() == NUMBERS
+    assert [data.label.target.classes[int(i)] for i in data.label.values] == ["01", "NA", "1.0"]
+
+
+def test_columns_are_found_in_any_order_and_case(tmp_path):
+    (tmp_path / "t.csv").write_text("Height,other,WIDTH\n2,x,1\n")
+    reader = Reader.bind(
+        open_path(tmp_path / "t.csv", "test"), RowSpec(columns=("width", "height"))
+    )
+    assert reader.read(reader.source.head).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "cause"),
+    [
+        (CLEAN.replace("3,", ","), {}, "row 2: column 'height' is missing"),
+        (CLEAN.replace("3,", "n/a,"), {}, "row 2: column 'height' is missing"),
+        (CLEAN.replace("3,", "3 cm,"), {}, "row 2: column 'height' holds '3 cm'"),
+        (CLEAN.replace("3,", '"3,000",'), {}, "row 2: column 'height' holds '3,000'"),
+        (DECIMAL_COMMAS.replace(";3;", ";3.000;"), {}, "row 2: .*decimal comma"),
+        (CLEAN + "1,2\n", {}, "starts '1,2' has 2 cells"),
+        (CLEAN.replace("height", "width"), {}, "more than one column called 'width'"),
+        (CLEAN.replace("label", "kind"), {}, "--label.*'kind'"),
+        (CLEAN.replace("width", "y"), {}, "--label.*'y', 'label'"),
+        (CLEAN, {"label": "lable"}, "no column 'lable'; did you mean 'label'"),
+        (CLEAN, {"factors": ("label:discrete",)}, "two roles"),
+        (CLEAN, {"factors": ("width:periodic",)}, "give the period"),
+        (CLEAN, {"factors": ("width:round",)}, "discrete, continuous or periodic"),
+        ("a,b,label\n1,2,x\n3,4,y\n", {"factors": ("a",)}, "whole numbers"),
+        ("a,b,label\n1,u,x\n3,u,y\n", {}, "column 'b' holds text"),
+        ("a,label\n1,cat\n2,Cat\n3,dog\n", {}, "both 'Cat' and 'cat'"),
+        ("a,label\n1,cat\n2,cat\n", {}, "needs at least two"),
+        ("1.5,2,0\n3,4,1\n", {}, "no header"),
+        ("a,label\n", {}, "no rows"),
+        ("", {}, "empty"),
+        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_the_cause(tmp_path, text, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path, text, **columns)
+
+
+def test_a_column_that_numbers_the_rows_needs_a_decision(tmp_path):
+    text = "serial,a,label\n" + "".join(f"{500 + i},{i % 7},{i % 2}\n" for i in range(30))
+    with pytest.raises(InputError, match="--ignore serial or --feature serial"):
+        load(tmp_path, text)
+    assert load(tmp_path, text, ignore=("serial",))[0].spec.columns == ("a",)
+    assert load(tmp_path, text, features=("serial",))[0].spec.columns == ("serial", "a")
+
+
+def test_a_bare_factor_is_discrete_for_text_and_continuous_for_fractions(tmp_path):
+    text = "a,lamp,tilt,label\n1,left,0.5,x\n2,right,,y\n3,,2,\n"
+    data, _ = load(tmp_path, text, factors=("lamp", "tilt"))
+    assert [factor.target.kind for factor in data.factors] == ["discrete", "continuous"]
+    assert [observed.known.tolist() for observed in data.targets] == [
+        [1, 1, 0],
+        [1, 1, 0],
+        [1, 0, 1],
+    ]
+
+
+def test_a_long_table_with_line_breaks_in_cells_keeps_every_row(tmp_path):
+    text = "a,note,label\n" + "".join(
+        f'{i}.5,"one\ntwo {"x" * 50}",{i % 2}\n' for i in range(40_000)
+    )
+    assert load(tmp_path, text, ignore=("note",))[1][:, 0].tolist() == [
+        i + 0.5 for i in range(40_000)
+    ]
+
+
+def test_parquet_and_npz_read_like_csv(tmp_path):
+    x, columns = samples.rows(30)
+    pd.DataFrame(columns).drop(columns=["angle", "size"]).to_parquet(tmp_path / "t.parquet")
+    np.savez_compressed(tmp_path / "t.npz", x=x, label=columns["label"], names=samples.AWKWARD)
+    for name in ("t.parquet", "t.npz"):
+        data = load_dataset(open_path(tmp_path / name, "train"), Columns())
+        assert (data.samples(data.spec) == x).all()
+        assert (
+            np.array(data.label.target.classes)[data.label.values.astype(int)] == columns["label"]
+        ).all()

@@ -1,0 +1,48 @@
+"""What cannot be seen, or brought about, from outside a worker."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from npga.errors import OverloadedError, UnavailableError
+from npga_service.admission import Admission, Ticket
+from npga_service.catalog import Catalog
+from npga_service.inference import Inference
+from npga_service.settings import Settings
+from npga_service.worker import Worker
+
+
+def test_only_the_most_recently_used_pinned_versions_stay_loaded(own_store):
+    for version in (3, 4):
+        shutil.copytree(own_store.root / "shapes/2", own_store.root / f"shapes/{version}")
+    catalog = Catalog(Settings(models=own_store.root, pinned_models=2))
+    asyncio.run(catalog.refresh())
+    for version in (2, 3, 2, 4, 1):
+        assert asyncio.run(catalog.get("shapes", version)).model.version == version
+    assert list(catalog.pinned) == [("shapes", 2), ("shapes", 4)]
+
+
+def test_a_dead_inference_thread_fails_the_health_check(store):
+    async def check():
+        worker = Worker(Settings(models=store.root))
+        worker.inference = Inference(worker.settings, worker.catalog)
+        worker.check_health()
+        worker.inference.close()
+        with pytest.raises(UnavailableError):
+            worker.check_health()
+
+    asyncio.run(check())
+
+
+def test_large_requests_leave_room_for_small_ones_and_one_alone_always_fits():
+    admission = Admission(max_rows=1000, max_bytes=10**9)
+    with Ticket(admission) as alone:
+        alone.grow(rows=5000, size=10**10)
+    with Ticket(admission) as large:
+        large.grow(rows=740)
+        with Ticket(admission) as second:
+            with pytest.raises(OverloadedError):
+                second.grow(rows=100)
+            second.grow(rows=1)
+    assert (admission.rows, admission.bytes) == (0, 0)

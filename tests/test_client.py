@@ -1,0 +1,90 @@
+import asyncio
+import shutil
+import socket
+import threading
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+import npga
+from tests import samples
+from tests.processes import eventually, serving
+
+
+def test_both_clients_give_the_models_answers(server, shapes, images):
+    files = [samples.saved(image) for image in images]
+
+    async def ask():
+        async with npga.AsyncClient(server.url) as client:
+            return await asyncio.gather(
+                client.encode(files), client.encode(images, part="gain"), client.classify(files)
+            )
+
+    with npga.Client(server.url) as client:
+        answers = client.encode(files), client.encode(images, part="gain"), client.classify(files)
+        assert client.encode([]).shape == (0, 32)
+    for codes, part, predictions in (answers, asyncio.run(ask())):
+        np.testing.assert_array_equal(codes, shapes.encode(images))
+        np.testing.assert_array_equal(part, codes[:, 16:])
+        assert predictions == shapes.classify(images)
+
+
+def test_large_inputs_are_split_to_the_servers_limits_and_keep_their_order(store):
+    x, columns = samples.rows(100)
+    with serving(store.root, max_items=7, api_key="k") as server:
+        with pytest.raises(npga.UnauthorizedError):
+            npga.Client(server.url).encode(x)
+        client = npga.Client(server.url, "rows", api_key="k")
+        assert [p["label"] for p in client.classify(pd.DataFrame(columns))] == list(
+            columns["label"]
+        )
+        x[60] = 3e38
+        with pytest.raises(npga.InputError, match="item 60: the values are too large"):
+            client.classify(x)
+        with pytest.raises(npga.NotFoundError, match="no version 5"):
+            npga.Client(server.url, "rows:5", api_key="k").encode(x)
+
+
+def test_a_client_keeps_its_version_until_told_and_refuses_a_rebuilt_one(own_store, images):
+    with serving(own_store.root) as server, npga.Client(server.url, "shapes") as client:
+        first = client.encode(images)
+        own_store.promote("shapes", 2)
+        eventually(lambda: server.http.get("/models/shapes").json()["version"] == 2)
+        np.testing.assert_array_equal(client.encode(images), first)
+        assert client.refresh().version == 2
+        assert not np.allclose(client.encode(images), first)
+
+        shutil.copytree(
+            own_store.root / "shapes/1", own_store.root / "shapes/2", dirs_exist_ok=True
+        )
+        eventually(
+            lambda: (
+                server.http.get("/models/shapes").json()["fingerprint"] != client.pin.fingerprint
+            )
+        )
+        with pytest.raises(npga.FingerprintError):
+            client.encode(images)
+
+
+def test_overload_is_retried_and_then_a_typed_error(store, shapes, images):
+    with serving(store.root, queue_rows=16) as server:
+        url = httpx.URL(server.url)
+        hog = socket.create_connection((url.host, url.port))
+        hog.sendall(b"POST /encode HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n")
+        eventually(lambda: server.metric("npga_queue_rows"))
+        with pytest.raises(npga.OverloadedError):
+            npga.Client(server.url, retries=0).encode(images)
+        refused = 'npga_requests_total{route="/encode",status="429"}'
+        threading.Thread(
+            target=lambda: eventually(lambda: server.metric(refused) > 1) and hog.close()
+        ).start()
+        np.testing.assert_array_equal(npga.Client(server.url).encode(images), shapes.encode(images))
+
+
+def test_a_port_that_refuses_is_a_typed_error(images):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(npga.UnavailableError, match="cannot reach"):
+            npga.Client(f"http://127.0.0.1:{closed.getsockname()[1]}", retries=1).encode(images)
