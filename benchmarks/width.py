@@ -30,7 +30,7 @@ from benchmarks.harness import (
     serving,
 )
 from npga.machine import keep_freed_memory
-from npga.sklearn import NPGA as Estimator  # noqa: N811
+from npga.sklearn import NPGA as Estimator
 from npga.sklearn import PretrainedEncoder
 
 SIZES = (1, 1000)

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from npga.errors import InputError, LimitError, NpgaError
@@ -23,6 +24,7 @@ SUFFIXES = frozenset(
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_MAY_TURN = frozenset({"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"})
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,6 +38,8 @@ _UPRIGHT = {
 
 def decode(data: bytes, spec: ImageSpec, max_pixels: int = MAX_PIXELS) -> Array:
     """One image file as (H, W, C) uint8."""
+    if (pixels := _plain_jpeg(data, spec, max_pixels)) is not None:
+        return pixels
     with _reading():
         image = _open(data, max_pixels)
         if image.format in ("JPEG", "MPO"):
@@ -87,6 +91,23 @@ def _reading() -> Iterator[None]:
         raise InputError("the image is damaged or cut short") from error
 
 
+def _plain_jpeg(data: bytes, spec: ImageSpec, max_pixels: int) -> Array | None:
+    """A JPEG that needs no turning or resizing, straight from libjpeg-turbo.
+
+    Pillow gives the same pixels, but for small files spends six times as long around them.
+    """
+    if not data.startswith(b"\xff\xd8"):
+        return None
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        fits = (height, width) == (spec.height, spec.width) and height * width <= max_pixels
+        if not fits or colours not in ("Gray", "YCbCr") or b"Exif" in data or b"ns.adobe" in data:
+            return None
+        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if spec.channels == 1 else "RGB"))
+    except (ValueError, KeyError):  # Whatever is unusual about the file, Pillow judges it.
+        return None
+
+
 def _open(data: bytes, max_pixels: int) -> Image.Image:
     """Read the header alone, and refuse what would be too large to decode."""
     formats: tuple[str, ...] = _FORMATS
@@ -116,6 +137,8 @@ def _conform(image: Image.Image, spec: ImageSpec) -> Array:
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()  # PNG may keep its EXIF block after the pixels, and TIFF turns itself here.
+    if image.format in ("PNG", "JPEG") and _MAY_TURN.isdisjoint(image.info):
+        return image
     turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
 

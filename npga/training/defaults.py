@@ -15,12 +15,12 @@ _MOST_LINEAR_UNITS = 1024
 _ROWS: dict[str, Any] = {
     # Tables often hold columns that are mere noise, which reconstruction would keep alive.
     "alpha": 0.9,
-    "corruption_level": 0.2,
-    "unit_noise": 0.1,
+    "corruption_level": 0.1,
+    "unit_noise": 0.3,
     "learning_rate": 0.01,
     "label": {"kernel": "rbf"},
 }
-_ROWS_DECAY = 1000
+_ROWS_DECAY = 500
 """Weight decay times steps: strong for small tables, and fading as the data grows."""
 
 

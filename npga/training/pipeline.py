@@ -10,7 +10,6 @@ import numpy as np
 from npga.errors import InputError
 from npga.inputs.dataset import Dataset
 from npga.inputs.spec import ImageSpec, InputSpec, RowSpec
-from npga.training import ranks
 from npga.training.defaults import step_seconds
 from npga.training.encoders.pretrained import Backbone
 from npga.training.loop import Context
@@ -74,7 +73,7 @@ def train(context: Context, config: Config) -> Trained:
     if fixed.get("encoder") == "pretrained":
         backbone, fitting = _with_backbone(context, Recipe().changed(fixed))
         fixed = {key: value for key, value in fixed.items() if key not in ("encoder", "size")}
-        search = replace(search, context=fitting, fixed=fixed, started=time.monotonic())
+        search = replace(search, context=fitting, fixed=fixed, done={}, started=time.monotonic())
         floor = search.baseline("logistic regression on the backbone's features")
 
     encoder = fixed.get("encoder", "auto")

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,7 +29,6 @@ _IN_CONTENTION = 1.3
 class Trial:
     """A recipe at full length, and how a run of `steps` of it did on the held-out rows."""
 
-    description: str
     recipe: Recipe
     steps: int
     label: Verdict
@@ -65,6 +64,7 @@ class Search:
     by_clock: bool
     record: list[tuple[str, int, float]] = field(default_factory=list)
     """Each trial's description, steps and held-out error."""
+    done: dict[tuple[str, int], Trial] = field(default_factory=dict)
     planned: float = 0
     clocked: float = 0
     started: float = field(default_factory=time.monotonic)
@@ -84,6 +84,10 @@ class Search:
 
     def run(self, description: str, recipe: Recipe, steps: int, most: int | None = None) -> Trial:
         context, shortened = self.context, recipe.changed({"steps": steps})
+        # Trials encode only some of the rows. Where that is all of them, none is run twice.
+        key = (shortened.model_dump_json(), min(most or len(context.data), len(context.data)))
+        if key in self.done:
+            return replace(self.done[key], recipe=recipe)
         context.progress.begin(description, len(self.splits))
         context.samples(recipe)
         began = time.monotonic()
@@ -99,7 +103,8 @@ class Search:
         _, subjects = np.unique(
             groups * len(label.target.classes) + label.values, return_inverse=True
         )
-        return Trial(description, recipe, steps, label, folds, subjects)
+        self.done[key] = Trial(recipe, steps, label, folds, subjects)
+        return self.done[key]
 
     def baseline(self, description: str = "logistic regression on the input") -> Trial:
         """Logistic regression on the raw input, whatever the user has fixed."""

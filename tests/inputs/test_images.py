@@ -98,6 +98,19 @@ def test_a_reduced_jpeg_stays_close_to_a_full_decode():
     assert gap(decode(data, RGB), from_pil(Image.open(io.BytesIO(data)), RGB)) < 1
 
 
+@pytest.mark.parametrize("spec", [RGB, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@given(subsampling=st.integers(0, 2), quality=st.integers(5, 100), progressive=st.booleans())
+def test_the_direct_jpeg_path_gives_pillows_pixels(spec, mode, subsampling, quality, progressive):
+    options = {"subsampling": subsampling, "quality": quality, "progressive": progressive}
+    image = Image.fromarray(PICTURE).convert(mode)
+    direct, through_pillow = (
+        saved(image, "JPEG", **options, **more) for more in ({}, {"comment": "Exif"})
+    )
+    assert rule._plain_jpeg(through_pillow, spec, 400) is None
+    assert (rule._plain_jpeg(direct, spec, 400) == decode(through_pillow, spec)).all()
+
+
 def test_too_many_pixels_are_refused_from_the_header():
     with pytest.raises(LimitError, match="330x210"):
         decode(saved(SMOOTH)[:100], RGB, max_pixels=1000)
