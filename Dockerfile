@@ -11,6 +11,10 @@ COPY npga npga
 COPY service service
 RUN python3 -m venv /opt/npga && /opt/npga/bin/pip install .
 
+# The service reads no tables, and the table library is a third of the installation.
+FROM build AS build-serve
+RUN /opt/npga/bin/pip uninstall --yes pyarrow setuptools pip
+
 FROM build AS build-train
 # For a far smaller image, point this at an index of CPU-only torch builds.
 ARG TORCH_INDEX=""
@@ -51,7 +55,7 @@ ENTRYPOINT ["npga"]
 CMD ["serve"]
 
 FROM runtime AS serve
-COPY --from=build /opt/npga /opt/npga
+COPY --from=build-serve /opt/npga /opt/npga
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=30s CMD ["python", "-m", "npga_service.probe"]
 CMD ["serve"]

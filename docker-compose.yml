@@ -65,3 +65,6 @@ services:
     <<: [*gpu, *trainer]
     build: { context: ., target: train-gpu }
     image: npga-train-gpu
+
+volumes:
+  cache:

@@ -1,4 +1,4 @@
-"""The paper's Figure 2, and its class half alone: python -m benchmarks.norb_latents [--data-dir DIR]
+"""The paper's Figure 2, and the class half: python -m benchmarks.norb_latents [--data-dir DIR]
 
 A stored model has no projections, so this trains the paper's best row for itself.
 """

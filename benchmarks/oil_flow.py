@@ -71,7 +71,7 @@ def errors(data_dir):
 
 
 def one_fit(data_dir, changes, seed):
-    """The test error, with the readout's penalty from the validation split, and the test latents."""
+    """The test error and latents. The validation split chooses the readout's penalty."""
     torch.set_num_threads(1)
     splits = [load(split, data_dir) for split in ("train", "validation", "test")]
     x, y = (np.concatenate([split[i] for split in splits]) for i in (1, 2))

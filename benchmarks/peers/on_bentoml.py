@@ -22,8 +22,8 @@ class Encode:
     else:
 
         @bentoml.api
-        def encode(self, files: bytes) -> bytes:
-            return self.graph.answer([files])[0]
+        def encode(self, files: Path) -> bytes:
+            return self.graph.answer([files.read_bytes()])[0]
 
 
 if __name__ == "__main__":

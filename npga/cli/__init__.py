@@ -32,6 +32,8 @@ def main() -> None:
         app(prog_name="npga")
     except NpgaError as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: this command needs the package {error.name}, which is not installed")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(f"error: {where}{error.strerror or error}")

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 from typing import Literal
 
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from npga.errors import InputError, LimitError, NpgaError
 from npga.inputs.pixels import to_levels
+from npga.inputs.plain import decode_plain
 from npga.inputs.spec import Array, ImageSpec
 
 MAX_PIXELS = 80_000_000
@@ -38,7 +38,7 @@ _UPRIGHT = {
 
 def decode(data: bytes, spec: ImageSpec, max_pixels: int = MAX_PIXELS) -> Array:
     """One image file as (H, W, C) uint8."""
-    if (pixels := _plain_jpeg(data, spec, max_pixels)) is not None:
+    if spec.height * spec.width <= max_pixels and (pixels := decode_plain(data, spec)) is not None:
         return pixels
     with _reading():
         image = _open(data, max_pixels)
@@ -89,23 +89,6 @@ def _reading() -> Iterator[None]:
         raise LimitError("the image has more pixels than the limit") from None
     except Exception as error:  # Pillow's parsers let a dozen exception types out.
         raise InputError("the image is damaged or cut short") from error
-
-
-def _plain_jpeg(data: bytes, spec: ImageSpec, max_pixels: int) -> Array | None:
-    """A JPEG that needs no turning or resizing, straight from libjpeg-turbo.
-
-    Pillow gives the same pixels, but for small files spends six times as long around them.
-    """
-    if not data.startswith(b"\xff\xd8"):
-        return None
-    try:
-        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
-        fits = (height, width) == (spec.height, spec.width) and height * width <= max_pixels
-        if not fits or colours not in ("Gray", "YCbCr") or b"Exif" in data or b"ns.adobe" in data:
-            return None
-        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if spec.channels == 1 else "RGB"))
-    except (ValueError, KeyError):  # Whatever is unusual about the file, Pillow judges it.
-        return None
 
 
 def _open(data: bytes, max_pixels: int) -> Image.Image:

@@ -38,7 +38,7 @@ class GPGuidance(nn.Module):
         self.kernel = KERNELS[kernel or ("periodic" if period else "arcsine")]
         # Keeping the factor out of the weights makes one learning rate suit any width.
         self.gain = 2 * scale / math.sqrt(units)
-        shape = (latent or default_latent(classes, period), units)
+        shape = (latent or default_latent(classes), units)
         self.projection = nn.Parameter(0.05 * torch.randn(shape, generator=generator))
 
     def project(self, codes: Tensor) -> Tensor:
@@ -73,11 +73,9 @@ class ParametricGuidance(nn.Module):
         return error.square().mean(dim=1).sum() / (2 * TARGET_VARIANCE)
 
 
-def default_latent(classes: int | None, period: float | None) -> int:
-    """H: room for every class to have its own direction, a circle, or a plane."""
-    if classes:
-        return min(max(classes - 1, 2), 64)
-    return 1 if period else 2
+def default_latent(classes: int | None) -> int:
+    """H: room for every class to have its own direction. Even an angle unwinds better in two."""
+    return min(max((classes or 0) - 1, 2), 64)
 
 
 def embed(targets: Tensor, classes: int | None, period: float | None) -> Tensor:

@@ -37,6 +37,8 @@ class Gateway:
             return await self.api(scope, receive, send)
         exchange, path, route = Exchange(scope, receive, send), scope["path"], "other"
         posted = scope["method"] == "POST"
+        if posted and self.worker.balancer.should_close(scope["client"]):
+            exchange.tags.append((b"connection", b"close"))
         try:
             if self._key and path not in OPEN_PATHS:
                 _check_key(exchange, self._key)

@@ -87,11 +87,13 @@ class Inference:
                 slices.append(answer.write_slice(results))
                 running += seconds
 
-            timings = (decoded - arrived, perf_counter() - decoded - running, running)
+            decoding, waiting = decoded - arrived, perf_counter() - decoded - running
             timing = b"decode;dur=%.2f, wait;dur=%.2f, inference;dur=%.2f"
-            exchange.tags.append((b"server-timing", timing % tuple(1000 * t for t in timings)))
+            exchange.tags.append(
+                (b"server-timing", timing % (1e3 * decoding, 1e3 * waiting, 1e3 * running))
+            )
             await exchange.answer(200, answer.media_type, answer.assemble(slices, rows))
-            metrics.DECODING.observe(timings[0])
+            metrics.DECODING.observe(decoding)
 
     def close(self) -> None:
         self._decoders.shutdown(cancel_futures=True)

@@ -35,9 +35,13 @@ def scrape() -> bytes:
     return generate_latest(registry)
 
 
+def shared_folder() -> Path:
+    return Path(os.environ["PROMETHEUS_MULTIPROC_DIR"])
+
+
 def forget_dead_workers() -> None:
     """A killed worker's queue is gone, though its counts still stand."""
-    for path in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob("gauge_live*.db"):
+    for path in shared_folder().glob("gauge_live*.db"):
         pid = int(path.stem.rpartition("_")[2])
         try:
             os.kill(pid, 0)

@@ -29,6 +29,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: Non
         factory=True,
         workers=settings.worker_count,
         lifespan="on",
+        http="npga_service.connection:Connection",
         ws="none",
         log_config=logs.CONFIG,
         access_log=False,

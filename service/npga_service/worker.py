@@ -10,6 +10,7 @@ from types import FrameType
 
 from npga.errors import UnavailableError
 from npga_service import metrics
+from npga_service.balance import Balancer, claim_core
 from npga_service.catalog import Catalog
 from npga_service.inference import Inference
 from npga_service.logs import event
@@ -18,6 +19,7 @@ from npga_service.settings import Settings
 
 class Worker:
     inference: Inference
+    balancer: Balancer
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.catalog = settings, Catalog(settings)
@@ -27,6 +29,9 @@ class Worker:
     @asynccontextmanager
     async def lifespan(self, _app: object) -> AsyncIterator[None]:
         metrics.forget_dead_workers()
+        if self.settings.thread_count == 1:
+            claim_core(metrics.shared_folder(), self.settings.worker_count)
+        self.balancer = Balancer(metrics.shared_folder())
         self.inference = Inference(self.settings, self.catalog)
         await self.catalog.refresh()
         self._go_unready_on(signal.SIGTERM)
@@ -63,7 +68,8 @@ class Worker:
         parent = os.getppid()
         while os.getppid() == parent:
             self.report_queue()
-            await asyncio.sleep(0.25)
+            self.balancer.compare()
+            await asyncio.sleep(0.15)
         signal.raise_signal(signal.SIGTERM)  # The supervisor was killed; do not hold its port.
 
     def _go_unready_on(self, number: signal.Signals) -> None:

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image, ImageOps
 
 from npga.errors import InputError, LimitError
 from npga.inputs import images as rule
 from npga.inputs.images import decode, from_pil, inspect
+from npga.inputs.plain import decode_plain
 from npga.inputs.spec import ImageSpec
 from tests.samples import pictures, saved
 
@@ -107,8 +109,25 @@ def test_the_direct_jpeg_path_gives_pillows_pixels(spec, mode, subsampling, qual
     direct, through_pillow = (
         saved(image, "JPEG", **options, **more) for more in ({}, {"comment": "Exif"})
     )
-    assert rule._plain_jpeg(through_pillow, spec, 400) is None
-    assert (rule._plain_jpeg(direct, spec, 400) == decode(through_pillow, spec)).all()
+    assert decode_plain(through_pillow, spec) is None
+    assert (decode_plain(direct, spec) == decode(through_pillow, spec)).all()
+
+
+@given(arrays(np.uint8, (20, 20, 3)), st.booleans(), st.integers(0, 9))
+def test_the_direct_png_path_gives_the_pixels(pixels, grey, level):
+    pixels, spec = (pixels[..., 0], GREY) if grey else (pixels, RGB)
+    data = saved(pixels, compress_level=level, dpi=(72, 72))
+    assert (decode_plain(data, spec).squeeze() == pixels).all()
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_file_of_the_models_own_size_is_still_turned_upright(kind):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    assert (
+        decode(saved(PICTURE, kind, exif=exif), RGB)[::-1, ::-1]
+        == decode(saved(PICTURE, kind), RGB)
+    ).all()
 
 
 def test_too_many_pixels_are_refused_from_the_header():

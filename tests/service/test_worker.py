@@ -7,6 +7,7 @@ import pytest
 
 from npga.errors import OverloadedError, UnavailableError
 from npga_service.admission import Admission, Ticket
+from npga_service.balance import Balancer
 from npga_service.catalog import Catalog
 from npga_service.inference import Inference
 from npga_service.settings import Settings
@@ -21,6 +22,17 @@ def test_only_the_most_recently_used_pinned_versions_stay_loaded(own_store):
     for version in (2, 3, 2, 4, 1):
         assert asyncio.run(catalog.get("shapes", version)).model.version == version
     assert list(catalog.pinned) == [("shapes", 2), ("shapes", 4)]
+
+
+def test_a_worker_with_more_than_its_share_of_connections_closes_the_surplus(tmp_path):
+    (tmp_path / "connections-1").write_bytes(bytes(2))
+    balancer = Balancer(tmp_path)
+    assert not any(balancer.should_close(connection) for connection in range(10))
+    balancer.compare()
+    assert [balancer.should_close(connection) for connection in range(10)].count(True) == 4
+    (tmp_path / "connections-1").write_bytes(bytes(6))
+    balancer.compare()
+    assert not balancer.should_close(9)
 
 
 def test_a_dead_inference_thread_fails_the_health_check(store):
