@@ -55,8 +55,8 @@ class Dataset:
 
     def __post_init__(self) -> None:
         if (count := len(self.label.target.classes)) < 2:
-            name = self.label.target.name
-            raise InputError(f"the label {name!r} has {count} class; it needs at least two")
+            name, found = self.label.target.name, "one class" if count else "no values"
+            raise InputError(f"the label {name!r} has {found}; it needs at least two classes")
         for factor in self.factors:
             if len(np.unique(factor.values[factor.known])) < 2:
                 raise InputError(f"the factor {factor.target.name!r} does not vary; leave it out")

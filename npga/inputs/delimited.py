@@ -16,8 +16,10 @@ import pyarrow.csv
 from npga.errors import InputError
 
 _HEAD_LINES = 200
+_CELL_LINES = 1000
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -60,6 +62,16 @@ def sniff(path: Path) -> Layout:
 
 def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
     """The rows below the header, trimmed, without the blank ones."""
+    last: list[str] = []
+    for batch in map(_trimmed, _read_blocks(path, layout)):
+        last = [column[-1].as_py() for column in batch.columns] if len(batch) else last
+        yield batch
+    if "" in last and _TOTAL.fullmatch(next(filter(None, last))):
+        raise InputError(f"{path} ends in a row of totals, which is not a sample; remove it")
+
+
+def _read_blocks(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
+    """Blocks are cut here, between quotes, because Arrow reads far ahead of a slow consumer."""
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
@@ -72,13 +84,11 @@ def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path} has more than one column called {repeated[0]!r}")
     try:
-        # A file object, because Arrow reads far ahead of a slow consumer when given a path.
         with path.open(encoding="utf-8-sig", newline="") as file:
             list(islice(file, layout.header_line))
             block = max(1 << 20, 256 * layout.line_bytes)
             while text := "".join(file.readlines(block)):
-                while text.count('"') % 2 and (rest := "".join(file.readlines(1))):
-                    text += rest
+                text += "".join(_rest_of_quote(file, text.count('"')))
                 table = pyarrow.csv.read_csv(
                     pa.BufferReader(text.encode() + b"\n"),
                     pyarrow.csv.ReadOptions(
@@ -91,7 +101,7 @@ def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
                     ),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
-                yield from map(_trimmed, table.to_batches())
+                yield from table.to_batches()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except pa.ArrowInvalid as error:
@@ -101,6 +111,15 @@ def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
             f"{path}: the row that starts {ragged[0].text[:40]!r} has "
             f"{ragged[0].actual_columns} cells, but the header has {len(names)}"
         ) from None
+
+
+def _rest_of_quote(lines: Iterator[str], quotes: int) -> Iterator[str]:
+    """Lines up to the end of an open quoted cell. A lone inch mark opens none, hence the bound."""
+    for _ in range(_CELL_LINES):
+        if quotes % 2 == 0 or not (line := next(lines, "")):
+            return
+        quotes += line.count('"')
+        yield line
 
 
 def _parse(lines: list[str], delimiter: str) -> dict[int, list[str]]:

@@ -25,7 +25,7 @@ def find_columns(wanted: Iterable[str], present: Sequence[str]) -> list[str]:
 
 
 def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def listing(names: Collection[str], most: int = 16) -> str:

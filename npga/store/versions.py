@@ -70,9 +70,9 @@ class Store:
                 f"there is no model {name!r}; the models are {listing(self.names())}"
             )
         pointed = _read_pointer(self.root / name / "current")
-        if pointed is None and len(versions) == 1:
+        if pointed is None:  # Folders that were saved or copied in. The first stays, as ever.
             return versions[0]
-        if pointed is None or not _VERSION.fullmatch(pointed):
+        if not _VERSION.fullmatch(pointed):
             raise ModelError(f"{name}/current names no version; run npga promote {name} VERSION")
         return int(pointed)
 
@@ -95,7 +95,7 @@ class Store:
             return self.folder(*parse_reference(model))
         if (path / MANIFEST).exists() or (path.is_dir() and _VERSION.fullmatch(path.name)):
             return path
-        if (path / "current").exists():
+        if is_name(path.name) and Store(path.parent).versions(path.name):
             return Store(path.parent).folder(path.name)
         raise NotFoundError(
             f"{os.fspath(model)!r} is neither a model folder nor a model in {self.root}, "

@@ -31,7 +31,8 @@ def augment(
         turn = draws[1] * math.radians(recipe.rotate) * (draws[2] > 0)
         reach = (1 - recipe.crop) / 2 + recipe.shift
         zoom = (1 + recipe.zoom) ** draws[3]
-        planes = _warp(planes, recipe.crop, draws[4:6] * reach, zoom, turn, flipped)
+        window = recipe.crop if recipe.encoder == "conv" else 1  # Only it takes any size.
+        planes = _warp(planes, window, draws[4:6] * reach, zoom, turn, flipped)
         values = values.clone()
         for i, target in enumerate(targets[1:], 1):
             if target.name == recipe.angle and target.period:

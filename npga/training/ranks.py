@@ -26,6 +26,7 @@ def joined(choice: str) -> Iterator[torch.device]:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.allow_tf32 = False  # Or the export could not match onnxruntime.
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     if "TORCHELASTIC_RUN_ID" not in os.environ or dist.is_initialized():
         yield device

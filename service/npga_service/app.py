@@ -1,6 +1,7 @@
 """The FastAPI app: every route but inference, which `gateway.py` takes first."""
 
 import asyncio
+import logging
 from importlib.resources import files
 from typing import Any
 
@@ -54,6 +55,7 @@ class ModelList(BaseModel):
 
 def create_app(settings: Settings) -> Gateway:
     keep_freed_memory(64)
+    logging.captureWarnings(True)  # Pillow warns of odd files, and not in JSON.
     worker = Worker(settings)
     api = FastAPIOffline(
         title="npga",

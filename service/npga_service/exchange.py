@@ -51,7 +51,9 @@ class Exchange:
             message["headers"] = [*message["headers"], *self.tags]
         await self._send(message)
 
-    async def answer(self, status: int, media_type: bytes, pieces: Sequence[bytes]) -> None:
+    async def answer(
+        self, status: int, media_type: bytes, pieces: Sequence[bytes], patience: float | None = None
+    ) -> None:
         size = sum(map(len, pieces))
         headers = [(b"content-type", media_type), (b"content-length", b"%d" % size), *self.tags]
         self.stand_down()
@@ -61,9 +63,15 @@ class Exchange:
             await self._send({"type": "http.response.body", "body": b"".join(pieces)})
             return
         # Each send waits for the one before, so a slow reader keeps its share of the admission.
-        for piece in pieces:
-            await self._send({"type": "http.response.body", "body": piece, "more_body": True})
-        await self._send({"type": "http.response.body"})
+        try:
+            async with asyncio.timeout(patience):
+                for piece in pieces:
+                    await self._send(
+                        {"type": "http.response.body", "body": piece, "more_body": True}
+                    )
+                await self._send({"type": "http.response.body"})
+        except TimeoutError:
+            raise ConnectionAbortedError from None
 
     async def read_body(self, ticket: Ticket, settings: Settings) -> bytes:
         """The decompressed body. From here on, the request is cancelled if its caller leaves."""

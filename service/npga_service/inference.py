@@ -92,7 +92,8 @@ class Inference:
             exchange.tags.append(
                 (b"server-timing", timing % (1e3 * decoding, 1e3 * waiting, 1e3 * running))
             )
-            await exchange.answer(200, answer.media_type, answer.assemble(slices, rows))
+            pieces = answer.assemble(slices, rows)
+            await exchange.answer(200, answer.media_type, pieces, self.settings.body_seconds)
             metrics.DECODING.observe(decoding)
 
     def close(self) -> None:

@@ -77,6 +77,8 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
         ("a,b,label\n1,2,x\n3,4,y\n", {"factors": ("a",)}, "whole numbers"),
         ("a,b,label\n1,u,x\n3,u,y\n", {}, "column 'b' holds text"),
         ("a,label\n1,cat\n2,Cat\n3,dog\n", {}, "both 'Cat' and 'cat'"),
+        ("a,label\n1,red oak\n2,red\xa0oak\n", {}, "holds both"),
+        ("id,a,label\nu,1,x\nv,2,y\nTotal,3,\n", {}, "row of totals"),
         ("a,label\n1,cat\n2,cat\n", {}, "needs at least two"),
         ("1.5,2,0\n3,4,1\n", {}, "no header"),
         ("a,label\n", {}, "no rows"),

@@ -23,6 +23,12 @@ def test_only_a_first_version_becomes_current_and_only_a_first_model_the_default
         store.promote("z", 3)
 
 
+def test_versions_that_were_copied_in_keep_the_first_current(tmp_path):
+    (tmp_path / "m/1").mkdir(parents=True)
+    assert Store(tmp_path).publish("m", FILES) == 2
+    assert Store(tmp_path).locate(tmp_path / "m") == tmp_path / "m/1"
+
+
 def test_publishers_at_once_get_different_versions(tmp_path):
     contents = [{"id": b"%d" % i} for i in range(24)]
     with ProcessPoolExecutor(3, get_context("spawn")) as pool:

@@ -41,6 +41,11 @@ def test_tiny_and_strided_images_export_and_flat_ones_stay_finite(recipe, side):
     )
 
 
+def test_a_dense_encoder_takes_every_augmentation():
+    changes = {"crop": 0.9, "zoom": 0.1, "contrast": 0.2, "flip": True, "rotate": 10}
+    assert fitted(samples.picture_set(), DENSE | changes).manifest.metrics["accuracy"] > 0.9
+
+
 def test_a_graph_that_differs_from_torch_fails_the_export(monkeypatch):
     monkeypatch.setattr(ByDataset, "emit", lambda self, graph, x: self.emit_planes(graph, x))
     with pytest.raises(TrainingError, match="differs from torch in 'codes'"):

@@ -19,6 +19,9 @@ from npga.training.encoders.normalisation import (
 from npga.training.graph import Graph, quantise, snapped
 from npga.training.principal import principal_axes
 
+_EIGEN_SIDE = 1600
+"""A larger eigenproblem than this takes seconds."""
+
 
 class DenseEncoder(Encoder):
     """x = max(0, W y + b) and y' = W' x + c, with y the input less the training mean.
@@ -137,6 +140,8 @@ class LinearEncoder(DenseEncoder):
     ) -> None:
         units = max(part.stop for part in parts.values())
         super().__init__(normaliser, sample, units, None, generator)
+        if sample[0].numel() > _EIGEN_SIDE:
+            sample = sample[torch.randperm(len(sample), generator=generator)[:_EIGEN_SIDE]]
         axes, _ = principal_axes(self.prepare(normaliser(sample)))
         for part in parts.values():
             count = part.stop - part.start
