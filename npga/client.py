@@ -1,6 +1,7 @@
 """HTTP clients. They decode images here, by the model's own rule, and send binary batches."""
 
 import asyncio
+import math
 import os
 import random
 import time
@@ -26,6 +27,7 @@ Plan: TypeAlias = Generator[httpx.Request | float, httpx.Response | httpx.Transp
 
 _NPY = "application/x-npy"
 _REQUEST_BYTES = 4 << 20
+_REQUEST_ROWS = 1024
 _RETRIED = (429, 502, 503, 504)
 
 
@@ -77,16 +79,10 @@ class _Planner:
             )
         spec: InputSpec = TypeAdapter(InputSpec).validate_python(about["input"])
         room = min(_REQUEST_BYTES, listed["limits"]["max_body_bytes"] - 256)
-        rows = min(
-            room // (spec.dtype.itemsize * np.prod(spec.shape)), listed["limits"]["max_items"], 1024
-        )
+        fitting = room // (spec.dtype.itemsize * math.prod(spec.shape))
+        rows = max(1, min(fitting, listed["limits"]["max_items"], _REQUEST_ROWS))
         return Pin(
-            about["name"],
-            about["version"],
-            about["fingerprint"],
-            spec,
-            about["parts"],
-            max(1, int(rows)),
+            about["name"], about["version"], about["fingerprint"], spec, about["parts"], rows
         )
 
     def _refresh(self) -> Plan[Pin]:

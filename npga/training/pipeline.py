@@ -58,63 +58,62 @@ class Trained:
 
 
 def train(context: Context, config: Config) -> Trained:
-    data, fixed = context.data, dict(config.recipe)
-    seconds = config.seconds
+    data, progress = context.data, context.progress
     splits, refit = _plan_validation(data, config)
     if note := missing_classes(data, splits):
-        context.progress.say(note)
-    final_share = _FINAL if refit else _FINAL + _REHEARSAL
-    search = Search(
-        context, splits, fixed, seconds * _TRIALS, seconds * final_share, bool(config.minutes)
-    )
-    context.progress.say("Held-out error:")
-    baseline, backbone, fitting = search.baseline(), None, context
-    floor = baseline
-    if fixed.get("encoder") == "pretrained":
-        backbone, fitting = _with_backbone(context, Recipe().changed(fixed))
-        fixed = {key: value for key, value in fixed.items() if key not in ("encoder", "size")}
-        search = replace(search, context=fitting, fixed=fixed, done={}, started=time.monotonic())
+        progress.say(note)
+    shares = (_TRIALS, _FINAL if refit else _FINAL + _REHEARSAL)
+    budgets = (config.seconds * share for share in shares)
+    search = Search(context, splits, config.recipe, *budgets, by_clock=bool(config.minutes))
+    progress.say("Held-out error:")
+    baseline = floor = search.baseline()
+    backbone = None
+    if config.recipe.get("encoder") == "pretrained":
+        backbone, search = _on_backbone(search)
         floor = search.baseline("logistic regression on the backbone's features")
 
-    encoder = fixed.get("encoder", "auto")
-    if config.search:
-        finalists = search.finalists(encoder, floor)
-        recipes = [_paced(search, trial.recipe, seconds, refit) for trial in finalists]
-    else:
-        finalists, recipes = [], [search.start(search.preferred(encoder))]
-    chosen, *rivals = (_rehearse(search, recipe, config, refit) for recipe in recipes)
-    for rival in rivals:
-        # Against a rehearsal that was cut short, a rival has to win by more than chance.
-        cut_short = chosen.steps < chosen.recipe.steps
-        if rival.beats(chosen) if cut_short else rival.gain_over(chosen)[0] > 0:
-            chosen = rival
-    short = next((t for t in finalists if t.recipe.encoder == chosen.recipe.encoder), None)
-    if (
-        refit
-        and short
-        and "steps" not in fixed
-        and short.steps < chosen.steps
-        and short.beats(chosen)
-    ):
-        chosen = replace(short, recipe=short.recipe.changed({"steps": short.steps}))
-
+    chosen = _choose(search, floor, config, refit)
+    final = _refit(search.context, chosen) if refit else chosen.folds[0]
+    progress.begin("readouts")
     verdicts = [chosen.label, *(judge(chosen.folds, factor) for factor in data.factors)]
-    final = chosen.folds[0]
-    if refit:
-        kept = np.mean([fold.history.kept or 0 for fold in chosen.folds]) / max(1, chosen.steps)
-        stopped_early = kept < 1 and chosen.steps == chosen.recipe.steps
-        steps = round(kept * chosen.steps) if stopped_early else chosen.recipe.steps
-        context.progress.begin(f"{chosen.recipe.encoder} on all rows")
-        final = fit_fold(fitting, chosen.recipe.changed({"steps": steps}), Split.everything(data))
-    context.progress.begin("readouts")
     readouts = [
         verdict.readout(final.space, observed.values[final.rows.train])
         for verdict, observed in zip(verdicts, data.targets, strict=True)
     ]
-    spec = backbone.spec if backbone else context.spec(final.network.recipe)
+    spec = backbone.spec if backbone else context.spec(chosen.recipe)
     return Trained(
         context, config, spec, backbone, final, readouts, chosen, verdicts, baseline, search.record
     )
+
+
+def _choose(search: Search, floor: Trial, config: Config, refit: bool) -> Trial:
+    """The finalist that does best in its rehearsal."""
+    encoder = search.fixed.get("encoder", "auto")
+    if not config.search:
+        return _rehearse(search, search.start(search.preferred(encoder)), config, refit)
+    finalists = search.finalists(encoder, floor)
+    recipes = [_paced(search, trial.recipe, config.seconds, refit) for trial in finalists]
+    chosen, *rivals = (_rehearse(search, recipe, config, refit) for recipe in recipes)
+    for rival in rivals:
+        # Against a rehearsal that was cut very short, a rival has to win by more than chance.
+        handicapped = 4 * chosen.steps < chosen.recipe.steps
+        if rival.beats(chosen) if handicapped else rival.gain_over(chosen)[0] > 0:
+            chosen = rival
+    short = next(trial for trial in finalists if trial.recipe.encoder == chosen.recipe.encoder)
+    overtrained = short.steps < chosen.steps and short.beats(chosen)
+    if refit and overtrained and "steps" not in search.fixed:
+        return replace(short, recipe=short.recipe.changed({"steps": short.steps}))
+    return chosen
+
+
+def _refit(context: Context, chosen: Trial) -> Fold:
+    """On all rows. If full-length rehearsals stopped early, it takes the steps that they kept."""
+    recipe = chosen.recipe
+    if chosen.steps == recipe.steps:
+        kept = np.mean([fold.history.kept or 0 for fold in chosen.folds])
+        recipe = recipe.changed({"steps": round(kept)})
+    context.progress.begin(f"{recipe.encoder} on all rows")
+    return fit_fold(context, recipe, Split.everything(context.data))
 
 
 def _plan_validation(data: Dataset, config: Config) -> tuple[list[Split], bool]:
@@ -143,20 +142,23 @@ def _paced(search: Search, recipe: Recipe, seconds: float, refit: bool) -> Recip
     if not search.by_clock or "steps" in search.fixed or not recipe.steps:
         return recipe
     spent = search.context.settle("pace", time.monotonic() - search.started)
-    left = max(0.2 * seconds, 0.9 * seconds - spent) * (
-        _FINAL / (_FINAL + _REHEARSAL) if refit else 1
-    )
+    share = _FINAL / (_FINAL + _REHEARSAL) if refit else 1
+    left = share * max(0.2 * seconds, 0.9 * seconds - spent)
     paced = replace(search, final_seconds=left / search.context.settle("slowness", search.slowness))
     return recipe.changed({"steps": paced.start(recipe.encoder).steps})
 
 
-def _with_backbone(context: Context, recipe: Recipe) -> tuple[Backbone, Context]:
-    """The same data, with the backbone's features in place of its images."""
-    data = context.data
+def _on_backbone(search: Search) -> tuple[Backbone, Search]:
+    """A search over the same data, with the backbone's features in place of its images."""
+    context, data, recipe = search.context, search.context.data, Recipe().changed(search.fixed)
     if not isinstance(data.spec, ImageSpec):
         raise InputError("the pretrained encoder needs images, but this data is rows of numbers")
     context.progress.begin(f"features from {recipe.backbone}")
     backbone = Backbone(recipe.backbone, data.spec, recipe.size).to(context.device)
     features = backbone.features(data.samples(backbone.spec), context.progress.advance)
     rows = replace(data, spec=RowSpec.unnamed(features.shape[1]), samples=lambda _spec: features)
-    return backbone, replace(context, data=rows)
+    fixed = {k: v for k, v in search.fixed.items() if k not in ("encoder", "backbone", "size")}
+    context = replace(context, data=rows)
+    return backbone, replace(
+        search, context=context, fixed=fixed, done={}, started=time.monotonic()
+    )

@@ -19,6 +19,7 @@ _NORMALISATIONS: tuple[Normalisation, ...] = ("dataset", "local", "image", "log-
 _PLANNED_TRIALS = 9
 _LEAST_TRIAL_STEPS = 100
 _CHEAP_TRIAL_STEPS = 200
+_LINEAR_ROWS = 8000
 _MARGIN = 0.05
 """A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
 _IN_CONTENTION = 1.3
@@ -109,7 +110,7 @@ class Search:
     def baseline(self, description: str = "logistic regression on the input") -> Trial:
         """Logistic regression on the raw input, whatever the user has fixed."""
         recipe = starting_recipe("linear", self.context.data, {}, 0)
-        return self.run(description, recipe, 0, most=8000)
+        return self.run(description, recipe, 0, _LINEAR_ROWS)
 
     def finalists(self, encoder: str, baseline: Trial) -> list[Trial]:
         """The best of each encoder that is still in contention, the preferred one first."""
@@ -118,16 +119,14 @@ class Search:
         leader = self._tune(self._try(main, self.start(main)))
         if encoder != "auto":
             return [leader]
-        linear = (
-            self._try("linear", self.start("linear"))
-            if self.fixed.keys() - {"encoder"}
-            else baseline
-        )
-        # Normalisation can rescue a linear model from far behind, so try the leader's too.
-        if (kind := leader.recipe.normalisation) != linear.recipe.normalisation:
-            linear = self._challenge(linear, {"normalisation": kind})
-        if linear.loss > 2 * leader.loss:
-            return [leader]
+        unconstrained = self.fixed.keys() <= {"encoder"}
+        linear = baseline if unconstrained else self._try("linear", self.start("linear"))
+        # Normalisation can rescue a linear model from far behind. On a large set, where trying
+        # each takes time, the leader's choice has to show some promise first.
+        if len(self.context.data) > _LINEAR_ROWS:
+            linear = self._challenge(linear, {"normalisation": leader.recipe.normalisation})
+            if linear.loss > 2 * leader.loss:
+                return [leader]
         rivals = [linear := self._tune(linear)]
         if images and linear.loss < _IN_CONTENTION * leader.loss:
             dense = self.start("dense").changed({"normalisation": linear.recipe.normalisation})
@@ -137,13 +136,11 @@ class Search:
     def _try(self, description: str, recipe: Recipe) -> Trial:
         each = self.trial_seconds / _PLANNED_TRIALS / len(self.splits) / 1.2
         affordable = int(each / step_seconds(recipe, self.context.data))
-        steps = min(
-            recipe.steps,
-            max(_LEAST_TRIAL_STEPS, min(affordable, max(_CHEAP_TRIAL_STEPS, recipe.steps // 3))),
-        )
-        return self.run(
-            description, recipe, steps, max(1500, steps * recipe.batch // 8) if steps else 8000
-        )
+        useful = max(_CHEAP_TRIAL_STEPS, recipe.steps // 3)
+        least = _LEAST_TRIAL_STEPS if len(self.splits) <= 3 else _LEAST_TRIAL_STEPS // 2
+        steps = min(recipe.steps, max(least, min(affordable, useful)))
+        rows = max(1500, steps * recipe.batch // 8) if steps else _LINEAR_ROWS
+        return self.run(description, recipe, steps, rows)
 
     def _tune(self, best: Trial) -> Trial:
         """One change at a time, the likeliest to matter first, for as long as the budget lasts."""
@@ -152,10 +149,8 @@ class Search:
             if start.changed(change) == start:
                 continue
             spent = time.monotonic() - self.started if self.by_clock else self.planned
-            if (
-                best.steps
-                and self.context.settle(f"spent-{len(self.record)}", spent) > self.trial_seconds
-            ):
+            spent = self.context.settle(f"spent-{len(self.record)}", spent)
+            if best.steps and spent > self.trial_seconds:
                 break
             best = self._challenge(best, change)
         return best
@@ -165,10 +160,11 @@ class Search:
         if overlaps(change, self.fixed) or recipe == best.recipe:
             return best
         trial = self._try(f"{recipe.encoder} with {describe(change)}", recipe)
-        return trial if trial.beats(best) else best
+        # An untrained linear model has no noise of its own, so any gain counts.
+        return trial if (trial.beats(best) if trial.steps else trial.loss < best.loss) else best
 
     def _changes(self, recipe: Recipe) -> Iterator[Changes]:
-        data, spec = self.context.data, self.context.data.spec
+        data, spec = self.context.data, self.context.spec(recipe)
         if isinstance(spec, ImageSpec):
             yield from ({"normalisation": kind} for kind in _NORMALISATIONS)
         if recipe.encoder == "linear":
@@ -184,10 +180,8 @@ class Search:
             yield {"factors": {"weight": 0.02}}
         if len(data.label.target.classes) > 5:
             yield {"label": {"latent": 4}}
-        if (
-            isinstance(spec, ImageSpec)
-            and (side := recipe.size or math.isqrt(spec.height * spec.width)) >= 64
-        ):
+        side = math.isqrt(spec.height * spec.width) if isinstance(spec, ImageSpec) else 0
+        if side >= 64:
             yield {"size": side * 2 // 3}
 
 
