@@ -10,7 +10,9 @@ import shutil
 import sys
 import tempfile
 import time
+import urllib.request
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import aiohttp
@@ -53,8 +55,8 @@ def mixture(models):
             )
 
 
-def megabytes(process):
-    return sum(child.memory_info().rss for child in psutil.Process(process.pid).children()) / 1e6
+def megabytes(pid):
+    return sum(child.memory_info().rss for child in psutil.Process(pid).children()) / 1e6
 
 
 async def soak(url, process, store, name):
@@ -84,7 +86,7 @@ async def soak(url, process, store, name):
                     or np.abs(found - expected[version]).max() > 1e-4
                 )
             if (number + 1) % (REQUESTS // 5) == 0:
-                memory.append(f"{megabytes(process):.0f}")
+                memory.append(f"{megabytes(process.pid):.0f}")
 
     async def promote():
         while True:
@@ -101,13 +103,23 @@ async def soak(url, process, store, name):
     )
 
 
+def watch(url, pid, seconds):
+    """In a process of its own, and on a new connection each time, as a real probe is."""
+    readings, end = [], time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end:
+        urllib.request.urlopen(f"{url}/healthz").close()
+        readings.append((1e3 * (time.perf_counter() - start), megabytes(pid)))
+        time.sleep(0.05)
+    return readings
+
+
 async def overload(url, process, spec, seconds=15):
     """Arrivals at a fixed rate, whatever is answered, as from many independent callers."""
     request = Request.form(
         "/encode", [saved(i, "PNG") for i in photographs(256, *spec.shape)], {"accept": NPY}
     )
     rate = 10 * (await asyncio.to_thread(wrk, url, request, 8, 3))["rate"]
-    counts, waits, memory = Counter(), [], []
+    counts = Counter()
 
     async def send(session):
         async with session.post(
@@ -117,22 +129,15 @@ async def overload(url, process, spec, seconds=15):
         counts[f"Status {answer.status}"] += 1
         return answer.status
 
-    async def watch(session):
-        while True:
-            start = time.perf_counter()
-            async with session.get(f"{url}/healthz", raise_for_status=True):
-                waits.append(1e3 * (time.perf_counter() - start))
-            memory.append(megabytes(process))
-            await asyncio.sleep(0.05)
-
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        watcher, start = asyncio.create_task(watch(session)), time.perf_counter()
-        async with asyncio.TaskGroup() as group:
-            for i in range(int(rate * seconds)):
-                await asyncio.sleep(start + i / rate - time.perf_counter())
-                group.create_task(send(session))
-            offered = (i + 1) / (time.perf_counter() - start)
-        watcher.cancel()
+        with ProcessPoolExecutor(1) as pool:
+            watcher, start = pool.submit(watch, url, process.pid, seconds), time.perf_counter()
+            async with asyncio.TaskGroup() as group:
+                for i in range(int(rate * seconds)):
+                    await asyncio.sleep(start + i / rate - time.perf_counter())
+                    group.create_task(send(session))
+                offered = (i + 1) / (time.perf_counter() - start)
+        waits, memory = zip(*watcher.result(), strict=True)
         rows = sorted(counts.items())
         after = await send(session)
     rows += [

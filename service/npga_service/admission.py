@@ -9,6 +9,7 @@ LEAST_ROWS = 16
 _SMALL_BYTES = 8 << 20
 _LARGE_SHARE = 0.75
 """Large requests may fill this much, which leaves room for small ones."""
+_BUSY_SHARE = 0.125
 
 
 @dataclass(slots=True)
@@ -17,6 +18,8 @@ class Admission:
     max_bytes: int
     rows: int = 0
     bytes: int = 0
+    latest_rows: int = LEAST_ROWS
+    """The rows in the last long body that was parsed."""
 
 
 @dataclass(slots=True)
@@ -24,30 +27,43 @@ class Ticket:
     """One request's share. It grows as the request shows its size, and ends with the block."""
 
     admission: Admission
+    long_body: bool = False
     rows: int = 0
     bytes: int = 0
 
     def __enter__(self) -> "Ticket":
-        self.grow(rows=LEAST_ROWS)
+        """Under load, a long body is taken to be like the last one until it has been parsed.
+
+        Otherwise an overloaded worker would spend its time parsing requests only to refuse them.
+        """
+        total = self.admission
+        busy = total.rows > total.max_rows * _BUSY_SHARE
+        self._hold(total.latest_rows if busy and self.long_body else LEAST_ROWS, 0)
         return self
 
     def __exit__(self, *_error: object) -> None:
         self.admission.rows -= self.rows
         self.admission.bytes -= self.bytes
 
-    def grow(self, rows: int = 0, size: int = 0) -> None:
-        """Hold `rows` in all, and `size` more bytes. A request that is alone always fits."""
-        total, extra = self.admission, max(0, rows - self.rows)
+    def add_bytes(self, size: int) -> None:
+        self._hold(self.rows, size)
+
+    def set_rows(self, rows: int, row_bytes: int) -> None:
+        if self.long_body:
+            self.admission.latest_rows = max(rows, LEAST_ROWS)
+        self._hold(max(rows, LEAST_ROWS), rows * row_bytes)
+
+    def _hold(self, rows: int, more_bytes: int) -> None:
+        """A request that is alone always fits."""
+        total, more_rows = self.admission, rows - self.rows
         share = (
-            1
-            if self.rows + extra <= LEAST_ROWS and self.bytes + size <= _SMALL_BYTES
-            else _LARGE_SHARE
+            1 if rows == LEAST_ROWS and self.bytes + more_bytes <= _SMALL_BYTES else _LARGE_SHARE
         )
-        too_many = extra and total.rows + extra > total.max_rows * share
-        too_large = total.bytes + size > total.max_bytes * share
+        too_many = more_rows > 0 and total.rows + more_rows > total.max_rows * share
+        too_large = total.bytes + more_bytes > total.max_bytes * share
         if (too_many or too_large) and total.rows > self.rows:
             raise OverloadedError("the service is at capacity; try again shortly")
-        self.rows += extra
-        self.bytes += size
-        total.rows += extra
-        total.bytes += size
+        self.rows += more_rows
+        self.bytes += more_bytes
+        total.rows += more_rows
+        total.bytes += more_bytes

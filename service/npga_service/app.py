@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from importlib.resources import files
 from typing import Any
 
@@ -55,6 +56,7 @@ class ModelList(BaseModel):
 
 def create_app(settings: Settings) -> Gateway:
     keep_freed_memory(64)
+    sys.setswitchinterval(0.001)  # How long a decoding thread can keep the event loop waiting.
     logging.captureWarnings(True)  # Pillow warns of odd files, and not in JSON.
     worker = Worker(settings)
     api = FastAPIOffline(

@@ -44,6 +44,11 @@ class Exchange:
         self._task = asyncio.current_task()
         self._guard: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
+    @property
+    def length(self) -> int:
+        """The body's declared size, or 0."""
+        return int(self.headers.get(b"content-length", 0))
+
     async def send(self, message: Message) -> None:
         """The ASGI `send` for an app that answers this request."""
         if message["type"] == "http.response.start":
@@ -76,7 +81,7 @@ class Exchange:
     async def read_body(self, ticket: Ticket, settings: Settings) -> bytes:
         """The decompressed body. From here on, the request is cancelled if its caller leaves."""
         limit = settings.max_body_bytes
-        if int(self.headers.get(b"content-length", 0)) > limit:
+        if self.length > limit:
             raise _too_large(limit)
         encoding = self.headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"deflate"):
@@ -90,7 +95,7 @@ class Exchange:
             chunks.append(message["body"])
             if (size := size + len(chunks[-1])) > limit:
                 raise _too_large(limit)
-            ticket.grow(size=len(chunks[-1]))
+            ticket.add_bytes(len(chunks[-1]))
             self._arrived = not message["more_body"]
         return (
             b"".join(chunks) if encoding == b"identity" else await _inflate(chunks, ticket, limit)
@@ -129,7 +134,7 @@ async def _inflate(chunks: list[bytes], ticket: Ticket, limit: int) -> bytes:
             while piece := inflater.decompress(data, _PIECE_BYTES):
                 if (size := size + len(piece)) > limit:
                     raise _too_large(limit)
-                ticket.grow(size=len(piece))
+                ticket.add_bytes(len(piece))
                 pieces.append(piece)
                 data = inflater.unconsumed_tail
                 await asyncio.sleep(0)

@@ -56,7 +56,7 @@ class Inference:
         self._decoders = ThreadPoolExecutor(settings.thread_count + 1, "decoder")
 
     async def answer(self, exchange: Exchange, call: Call) -> None:
-        with Ticket(self.admission) as ticket:
+        with Ticket(self.admission, long_body=exchange.length > _INLINE_BYTES) as ticket:
             served = await self.catalog.get(call.name, call.version)
             model = served.model
             exchange.tags += served.headers
@@ -74,7 +74,7 @@ class Inference:
                 samples, answer = await self._aside(call.read, exchange, body, model, self.settings)
             views = len(model.spec.views) if isinstance(model.spec, ImageSpec) else 1
             rows = len(samples) // views if isinstance(samples, list) else len(samples)
-            ticket.grow(rows, rows * (model.row_bytes + answer.row_bytes))
+            ticket.set_rows(rows, model.row_bytes + answer.row_bytes)
             batch = (
                 await self._decode(samples, model, small) if isinstance(samples, list) else samples
             )

@@ -47,14 +47,26 @@ def test_a_dead_inference_thread_fails_the_health_check(store):
     asyncio.run(check())
 
 
+def test_under_load_a_long_body_is_refused_before_it_is_read():
+    admission = Admission(max_rows=1000, max_bytes=10**9)
+    with Ticket(admission, long_body=True) as first:
+        first.set_rows(400, 1)
+        with pytest.raises(OverloadedError), Ticket(admission, long_body=True):
+            pass
+        with Ticket(admission):
+            assert admission.rows == 416
+    with Ticket(admission, long_body=True):
+        assert admission.rows == 16
+
+
 def test_large_requests_leave_room_for_small_ones_and_one_alone_always_fits():
     admission = Admission(max_rows=1000, max_bytes=10**9)
     with Ticket(admission) as alone:
-        alone.grow(rows=5000, size=10**10)
+        alone.set_rows(5000, 10**7)
     with Ticket(admission) as large:
-        large.grow(rows=740)
+        large.set_rows(740, 1)
         with Ticket(admission) as second:
             with pytest.raises(OverloadedError):
-                second.grow(rows=100)
-            second.grow(rows=1)
+                second.set_rows(100, 1)
+            second.set_rows(1, 1)
     assert (admission.rows, admission.bytes) == (0, 0)
