@@ -67,7 +67,7 @@ def running(command, port, ready, environment=None, cwd=None):
             command, env=variables, cwd=cwd, stdout=output, stderr=output, start_new_session=True
         )
     try:
-        deadline = time.monotonic() + 45
+        deadline = time.monotonic() + 120
         while not _holds(ready, url):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command} did not start:\n{log.read_text()[-2000:]}")

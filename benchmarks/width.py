@@ -120,7 +120,10 @@ def interfaces(url, store, images, all_rows, estimator):
                 for name, (inputs, request) in requests(array, files, rows).items()
             } | {
                 "`Client`, files": (files, partial(client.encode, files)),
-                "`AsyncClient`, array": (array, lambda a=array: runner.run(async_client.encode(a))),
+                "`AsyncClient`, array": (
+                    array,
+                    lambda a=array: runner.get_loop().run_until_complete(async_client.encode(a)),
+                ),
                 "`npga.load`, files": (files, partial(pictures.encode, files)),
                 "`npga.load`, array": (array, partial(pictures.encode, array)),
                 "`PretrainedEncoder`, files": (files, partial(pretrained.transform, files)),

@@ -71,12 +71,13 @@ def check_whole_samples(images: int, spec: ImageSpec) -> None:
 
 def stack_rows(rows: Sequence[Any], spec: RowSpec) -> Array:
     """Lists of numbers in the model's column order, or mappings from column to number."""
-    try:  # Arithmetic refuses text, which a conversion would parse.
-        sum(map(sum, rows))
-        batch = np.array(rows, np.float64)
-    except (TypeError, ValueError, OverflowError):
+    try:
+        lists = [[r[c] for c in spec.columns] if isinstance(r, Mapping) else r for r in rows]
+        sum(map(sum, lists))  # Arithmetic refuses text, which the conversion would parse.
+        batch = np.array(lists, np.float64)
+    except (KeyError, TypeError, ValueError, OverflowError):
         batch = None
-    if batch is None or batch.shape[1:] != spec.shape:
+    if batch is None or batch.shape[1:] != spec.shape:  # Go row by row, to find the fault.
         batch = np.empty((len(rows), len(spec.columns)))
         for i, row in enumerate(rows):
             try:
@@ -96,11 +97,8 @@ def _has_names(spec: InputSpec, names: list[str]) -> bool:
 
 def _numbers(row: Any, spec: RowSpec) -> list[float]:
     if isinstance(row, Mapping):
-        if all(name in row for name in spec.columns):
-            row = [row[name] for name in spec.columns]
-        else:
-            folded = {fold(str(name)): value for name, value in row.items()}
-            row = [row.get(name, folded.get(fold(name))) for name in spec.columns]
+        folded = {fold(str(name)): value for name, value in row.items()}
+        row = [row.get(name, folded.get(fold(name))) for name in spec.columns]
     if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(spec.columns):
         raise InputError(f"a row must hold {len(spec.columns)} numbers, one for each column")
     for name, value in zip(spec.columns, row, strict=True):
