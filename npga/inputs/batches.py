@@ -52,13 +52,13 @@ def stack_images(
 ) -> Array:
     """Consecutive images, one for each view, as samples. `start` is the first one's index."""
     check_whole_samples(start + len(images), spec)
-    batch = np.empty((len(images), *spec.shape[-3:]), np.uint8)
+    batch = np.empty((len(images), spec.height, spec.width, spec.channels), np.uint8)
     for i, image in enumerate(images):
         try:
             batch[i] = _pixels(image, spec, max_pixels)
         except InputError as error:
             raise type(error)(error.detail, start + i) from None
-    return batch.reshape(-1, *spec.shape)
+    return batch if len(spec.views) == 1 else batch.reshape(-1, *spec.shape)
 
 
 def check_whole_samples(images: int, spec: ImageSpec) -> None:
@@ -130,7 +130,7 @@ def _views_of(sample: Any, spec: ImageSpec, index: int) -> Iterable[Any]:
 
 
 def _pixels(image: Any, spec: ImageSpec, max_pixels: int) -> Array:
-    if isinstance(image, bytes | bytearray):
+    if isinstance(image, (bytes, bytearray)):
         return decode(bytes(image), spec, max_pixels)
     if isinstance(image, str | os.PathLike):
         try:

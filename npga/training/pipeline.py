@@ -62,9 +62,8 @@ def train(context: Context, config: Config) -> Trained:
     splits, refit = _plan_validation(data, config)
     if note := missing_classes(data, splits):
         progress.say(note)
-    shares = (_TRIALS, _FINAL if refit else _FINAL + _REHEARSAL)
-    budgets = (config.seconds * share for share in shares)
-    search = Search(context, splits, config.recipe, *budgets, by_clock=bool(config.minutes))
+    trials, longest = config.seconds * _TRIALS, config.seconds * (_FINAL + _REHEARSAL * (not refit))
+    search = Search(context, splits, config.recipe, trials, longest, by_clock=bool(config.minutes))
     progress.say("Held-out error:")
     baseline = floor = search.baseline()
     backbone = None

@@ -17,6 +17,9 @@ from npga.inputs.spec import Array
 from npga.runtime.model import Model
 from npga_service import metrics
 
+_QUICK_SECONDS = 0.001
+"""A lone row that last took less than this is run on the loop: a hand-off would add a fifth."""
+
 
 @dataclass(slots=True)
 class Job:
@@ -26,12 +29,17 @@ class Job:
     queued_at: float
     done: asyncio.Future[tuple[list[Array], float]]
 
+    @property
+    def kind(self) -> tuple[str, tuple[str, ...]]:
+        return self.model.fingerprint, self.outputs
+
 
 class Batcher:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Job] = deque()
         self._busy = False
+        self._quick: set[tuple[str, tuple[str, ...]]] = set()
         self._inbox: SimpleQueue[list[Job] | None] = SimpleQueue()
         self.thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self.thread.start()
@@ -65,7 +73,9 @@ class Batcher:
             else:
                 self._waiting.append(job)
         self._busy = bool(batch)
-        if batch:
+        if rows == 1 and not self._waiting and batch[0].kind in self._quick:
+            self._finish(batch, perf_counter(), *_run(batch))
+        elif batch:
             self._inbox.put(batch)
 
     def _work(self) -> None:
@@ -86,7 +96,14 @@ class Batcher:
                 job.done.set_exception(results)
             else:
                 job.done.set_result(([result[own] for result in results], ended - started))
-        self._loop.call_soon(_record, at, started - batch[0].queued_at, ended - started)
+        self._loop.call_soon(self._record, batch[0], at, started, ended - started)
+
+    def _record(self, first: Job, rows: int, started: float, seconds: float) -> None:
+        if rows == 1:
+            (self._quick.add if seconds < _QUICK_SECONDS else self._quick.discard)(first.kind)
+        metrics.BATCH_ROWS.observe(rows)
+        metrics.WAITING.observe(started - first.queued_at)
+        metrics.INFERENCE.observe(seconds)
 
 
 def _run(batch: list[Job]) -> tuple[list[Array] | Exception, float]:
@@ -96,9 +113,3 @@ def _run(batch: list[Job]) -> tuple[list[Array] | Exception, float]:
         return first.model.run(rows, first.outputs), perf_counter()
     except Exception as error:  # noqa: BLE001 - It is raised again in each request.
         return error, perf_counter()
-
-
-def _record(rows: int, waited: float, ran: float) -> None:
-    metrics.BATCH_ROWS.observe(rows)
-    metrics.WAITING.observe(waited)
-    metrics.INFERENCE.observe(ran)

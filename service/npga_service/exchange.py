@@ -17,8 +17,6 @@ from npga_service.settings import Settings
 _SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
 _ID_PREFIX, _IDS = os.urandom(6).hex().encode(), count()
 _PIECE_BYTES = 1 << 20
-_WATCH_AFTER = 0.05
-"""Most requests are answered sooner than this, and are spared a task that watches the caller."""
 
 
 class Exchange:
@@ -39,10 +37,10 @@ class Exchange:
         """Headers that the answer will carry, even if it is an error."""
         self.status = 0
         self.failure: BaseException | None = None
-        """Why the guard cancelled this request."""
+        """Why `check_on` cancelled this request."""
         self._arrived = False
         self._task = asyncio.current_task()
-        self._guard: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._guard: asyncio.Task[None] | None = None
 
     @property
     def length(self) -> int:
@@ -79,14 +77,13 @@ class Exchange:
             raise ConnectionAbortedError from None
 
     async def read_body(self, ticket: Ticket, settings: Settings) -> bytes:
-        """The decompressed body. From here on, the request is cancelled if its caller leaves."""
+        """The decompressed body."""
         limit = settings.max_body_bytes
         if self.length > limit:
             raise _too_large(limit)
         encoding = self.headers.get(b"content-encoding", b"identity").lower()
         if encoding not in (b"identity", b"gzip", b"deflate"):
             raise MediaTypeError("Content-Encoding must be gzip or deflate")
-        self._guard = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._watch, settings)
         chunks, size = [], 0
         while not self._arrived:
             message = await self._receive()
@@ -106,13 +103,14 @@ class Exchange:
             self._guard.cancel()
             self._guard = None
 
-    def _watch(self, settings: Settings) -> None:
+    def check_on(self, body_seconds: float) -> None:
+        """Called at intervals, so most requests end without the cost of watching their caller."""
+        if self.status or self._guard:
+            return
         if self._arrived:
             self._guard = asyncio.create_task(self._await_departure())
-        elif perf_counter() - self.started > settings.body_seconds:
-            self._abort(SlowRequestError(f"the body took over {settings.body_seconds:g} seconds"))
-        else:
-            self._guard = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._watch, settings)
+        elif perf_counter() - self.started > body_seconds:
+            self._abort(SlowRequestError(f"the body took over {body_seconds:g} seconds"))
 
     async def _await_departure(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":

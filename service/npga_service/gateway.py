@@ -39,6 +39,7 @@ class Gateway:
         posted = scope["method"] == "POST"
         if posted and self.worker.balancer.should_close(scope["client"]):
             exchange.tags.append((b"connection", b"close"))
+        self.worker.open_exchanges.add(exchange)
         try:
             if self._key and path not in OPEN_PATHS:
                 _check_key(exchange, self._key)
@@ -59,6 +60,7 @@ class Gateway:
         except Exception as error:  # noqa: BLE001
             await _fail(exchange, error)
         finally:
+            self.worker.open_exchanges.discard(exchange)
             exchange.stand_down()
             self._record(exchange, getattr(scope.get("route"), "path", route))
         return None

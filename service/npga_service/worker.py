@@ -12,6 +12,7 @@ from npga.errors import UnavailableError
 from npga_service import metrics
 from npga_service.balance import Balancer, claim_core
 from npga_service.catalog import Catalog
+from npga_service.exchange import Exchange
 from npga_service.inference import Inference
 from npga_service.logs import event
 from npga_service.settings import Settings
@@ -24,6 +25,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.catalog = settings, Catalog(settings)
         self.draining = False
+        self.open_exchanges: set[Exchange] = set()
         self._chores: list[asyncio.Task[None]] = []
 
     @asynccontextmanager
@@ -39,6 +41,7 @@ class Worker:
             asyncio.create_task(chore) for chore in (self._follow_store(), self._tick())
         ]
         gc.freeze()  # What start-up made stays for good, so collections need not walk it.
+        gc.set_threshold(20_000)
         event("worker started", models=len(self.catalog.current))
         yield
         for chore in self._chores:
@@ -69,7 +72,9 @@ class Worker:
         while os.getppid() == parent:
             self.report_queue()
             self.balancer.compare()
-            await asyncio.sleep(0.15)
+            for exchange in self.open_exchanges:
+                exchange.check_on(self.settings.body_seconds)
+            await asyncio.sleep(0.1)
         signal.raise_signal(signal.SIGTERM)  # The supervisor was killed; do not hold its port.
 
     def _go_unready_on(self, number: signal.Signals) -> None:
