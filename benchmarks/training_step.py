@@ -22,7 +22,7 @@ STEPS = 10
 
 def plain_steps(data, recipe):
     """Float32, autograd throughout, torch.optim.AdamW, and GPyTorch's marginal likelihood."""
-    x = torch.from_numpy(data.samples(data.spec)[: recipe.batch]).flatten(1).float()
+    x = torch.tensor(data.samples(data.spec)[: recipe.batch]).flatten(1).float()
     x = (x - x.mean()) / x.std()
     encoder, bias = nn.Linear(x.shape[1], recipe.units), nn.Parameter(torch.zeros(x.shape[1]))
     widths = [1200, 400, 400, 400]
