@@ -138,13 +138,12 @@ def _rehearse(search: Search, recipe: Recipe, config: Config, refit: bool) -> Tr
 
 def _paced(search: Search, recipe: Recipe, seconds: float, refit: bool) -> Recipe:
     """Under a budget that the user set, stretch or cut the steps to this machine's pace."""
-    if not search.by_clock or "steps" in search.fixed or not recipe.steps:
+    if not search.by_clock:
         return recipe
     spent = search.context.settle("pace", time.monotonic() - search.started)
     share = _FINAL / (_FINAL + _REHEARSAL) if refit else 1
     left = share * max(0.2 * seconds, 0.9 * seconds - spent)
-    paced = replace(search, final_seconds=left / search.context.settle("slowness", search.slowness))
-    return recipe.changed({"steps": paced.start(recipe.encoder).steps})
+    return search.planned_for(recipe, left / search.context.settle("slowness", search.slowness))
 
 
 def _on_backbone(search: Search) -> tuple[Backbone, Search]:

@@ -22,6 +22,10 @@ _CHEAP_TRIAL_STEPS = 200
 _LINEAR_ROWS = 8000
 _MARGIN = 0.05
 """A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
+_UNAUGMENTED = {"crop": 1.0, "shift": 0.0, "zoom": 0.0}
+_LEARNED = 0.05
+"""Below this loss, augmentation plainly does not contradict the label. Dropping it would still
+win a short trial, by learning sooner, so it is not tried."""
 _IN_CONTENTION = 1.3
 """An encoder whose loss is within this factor of the leader's is worth more trials."""
 
@@ -82,6 +86,14 @@ class Search:
 
     def start(self, encoder: str) -> Recipe:
         return starting_recipe(encoder, self.context.data, self.fixed, self.final_seconds)
+
+    def planned_for(self, recipe: Recipe, seconds: float) -> Recipe:
+        """The recipe with the steps that suit its own cost, which a change may have altered."""
+        if "steps" in self.fixed:
+            return recipe
+        settings = recipe.model_dump(exclude={"steps"})
+        steps = starting_recipe(recipe.encoder, self.context.data, settings, seconds).steps
+        return recipe.changed({"steps": steps})
 
     def run(self, description: str, recipe: Recipe, steps: int, most: int | None = None) -> Trial:
         context, shortened = self.context, recipe.changed({"steps": steps})
@@ -146,7 +158,7 @@ class Search:
         """One change at a time, the likeliest to matter first, for as long as the budget lasts."""
         start = best.recipe
         for change in self._changes(start):
-            if start.changed(change) == start:
+            if start.changed(change) == start or (change == _UNAUGMENTED and best.loss < _LEARNED):
                 continue
             spent = time.monotonic() - self.started if self.by_clock else self.planned
             spent = self.context.settle(f"spent-{len(self.record)}", spent)
@@ -159,6 +171,7 @@ class Search:
         recipe = best.recipe.changed(change)
         if overlaps(change, self.fixed) or recipe == best.recipe:
             return best
+        recipe = self.planned_for(recipe, self.final_seconds)
         trial = self._try(f"{recipe.encoder} with {describe(change)}", recipe)
         # An untrained linear model has no noise of its own, so any gain counts.
         return trial if (trial.beats(best) if trial.steps else trial.loss < best.loss) else best
@@ -172,7 +185,7 @@ class Search:
         if recipe.encoder == "conv" and isinstance(spec, ImageSpec):
             if len(spec.views) == 1:  # A mirrored stereo pair is not one that a camera takes.
                 yield {"flip": True}
-            yield {"crop": 1.0, "shift": 0.0, "zoom": 0.0}
+            yield _UNAUGMENTED
             yield {"rotate": 180.0}
         else:
             yield {"alpha": 0.5, "unit_noise": 1.0, "corruption_level": 0.05}  # As in the paper.

@@ -10,8 +10,10 @@ from npga.inputs.sources import Columns, from_arrays
 from npga.training import loop
 from npga.training.checkpoints import Checkpoints
 from npga.training.loop import Context, fit
+from npga.training.pipeline import train
 from npga.training.progress import Progress
 from npga.training.recipe import Recipe, read_config
+from npga.training.search import Search
 from npga.training.splits import make_splits
 from tests import samples
 from tests.processes import ROOT
@@ -121,6 +123,27 @@ def test_auto_with_little_data_reports_out_of_fold_figures_and_refits_on_all_row
     assert len(result.final.rows.train) == 30
     assert result.recipe.normalisation == "image"
     assert not any("normalisation" in description for description, _, _ in result.trials)
+
+
+def test_a_change_that_makes_steps_dearer_gets_fewer_of_them():
+    search = Search(Context(samples.picture_set(side=48)), [], {}, 0, 2, by_clock=False)
+    cropped = search.start("conv")
+    whole = search.planned_for(cropped.changed({"crop": 1}), 2)
+    assert search.planned_for(cropped, 2) == cropped
+    assert whole.steps < 0.8 * cropped.steps
+
+
+def test_a_time_budget_is_planned_by_the_clock_and_resumes_with_the_same_plan(tmp_path):
+    config = read_config(
+        changes={"minutes": 0.01, "folds": 1, "recipe": {"channels": [16], "units": 32}}
+    )
+    data = samples.picture_set(60)
+    first, resumed = (
+        train(Context(data, checkpoints=Checkpoints(tmp_path, resume, timed=True)), config)
+        for resume in (False, True)
+    )
+    assert first.recipe.steps < 400
+    assert (resumed.recipe, resumed.trials) == (first.recipe, first.trials)
 
 
 def test_auto_falls_back_on_the_linear_model_where_nothing_beats_it():
