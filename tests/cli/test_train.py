@@ -67,7 +67,9 @@ def test_a_mistake_is_one_message_and_leaves_nothing(here, arguments, cause):
     assert not (here / "models").exists()
 
 
-def test_a_full_disk_leaves_the_store_as_it_was(here, own_store):
+def test_a_full_disk_leaves_the_store_as_it_was(here, own_store, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Or Python might cache half a module.
+
     def fill_at_8_kb():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
@@ -76,7 +78,8 @@ def test_a_full_disk_leaves_the_store_as_it_was(here, own_store):
     message = refusal(
         "train", here / "rows.csv", "--config", "quick.toml", "--promote", preexec_fn=fill_at_8_kb
     )
-    assert "model.onnx: File too large" in message
+    assert message.startswith("error: models/")
+    assert message.endswith("File too large")
     assert contents(own_store.root) == before
 
 
