@@ -99,7 +99,8 @@ def _choose(search: Search, floor: Trial, config: Config, refit: bool) -> Trial:
         if rival.beats(chosen) if handicapped else rival.gain_over(chosen)[0] > 0:
             chosen = rival
     short = next(trial for trial in finalists if trial.recipe.encoder == chosen.recipe.encoder)
-    overtrained = short.steps < chosen.steps and short.beats(chosen)
+    passes = short.steps * short.recipe.batch / len(search.context.data)
+    overtrained = passes >= 5 and short.steps < chosen.steps and short.beats(chosen)
     if refit and overtrained and "steps" not in search.fixed:
         return replace(short, recipe=short.recipe.changed({"steps": short.steps}))
     return chosen

@@ -7,14 +7,16 @@ import torch
 from npga.errors import InputError, TrainingError
 from npga.inputs.dataset import Observed, load_dataset
 from npga.inputs.sources import Columns, from_arrays
+from npga.inputs.spec import Target
 from npga.training import loop
 from npga.training.checkpoints import Checkpoints
 from npga.training.loop import Context, fit
 from npga.training.pipeline import train
 from npga.training.progress import Progress
 from npga.training.recipe import Recipe, read_config
-from npga.training.search import Search
+from npga.training.search import Search, Trial
 from npga.training.splits import make_splits
+from npga.training.validation import Verdict
 from tests import samples
 from tests.processes import ROOT
 from tests.recipes import CONV, DENSE, fitted, trained
@@ -123,6 +125,18 @@ def test_auto_with_little_data_reports_out_of_fold_figures_and_refits_on_all_row
     assert len(result.final.rows.train) == 30
     assert result.recipe.normalisation == "image"
     assert not any("normalisation" in description for description, _, _ in result.trials)
+
+
+@pytest.mark.parametrize(("helped", "wins"), [(1, False), (5, True)])
+def test_among_few_groups_a_gain_on_just_one_of_them_does_not_win_a_trial(helped, wins):
+    subjects, target = np.arange(500) // 100, Target(name="y", classes=("a", "b"))
+
+    def trial(right):
+        predicted = torch.tensor(np.stack([right, 1 - right], axis=1))
+        verdict = Verdict(target, 1, 1, np.arange(500), np.zeros(500), predicted)
+        return Trial(Recipe(), 1, verdict, [], subjects)
+
+    assert trial(np.where(subjects < helped, 0.99, 0.7)).beats(trial(np.full(500, 0.7))) == wins
 
 
 def test_a_change_that_makes_steps_dearer_gets_fewer_of_them():
