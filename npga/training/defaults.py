@@ -41,7 +41,7 @@ def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float)
         batch = max(batch, 128)
     recipe = Recipe(batch=batch).changed(defaults, fixed, {"encoder": encoder})
     if encoder == "linear":
-        width = min(_input_width(recipe, data), len(data), _MOST_LINEAR_UNITS)
+        width = min(math.prod(recipe.sized(spec).shape), len(data), _MOST_LINEAR_UNITS)
         units = width + min(width, 64) * len(data.factors)
         plain = {
             "steps": 0,
@@ -60,14 +60,13 @@ def step_seconds(recipe: Recipe, data: Dataset) -> float:
 
     Planning by this, and not by the clock, is what lets one seed give one model.
     """
-    rows, spec = min(recipe.batch, len(data)), data.spec
+    rows, spec = min(recipe.batch, len(data)), recipe.sized(data.spec)
     heads = (1 + len(data.factors)) * (8e-4 + 6e-11 * rows**3)
     if recipe.encoder == "conv" and isinstance(spec, ImageSpec):
-        sized = spec.with_side(recipe.size) if recipe.size else spec
-        layers = plan_layers(sized, (*recipe.channels, recipe.units))
+        layers = plan_layers(spec, (*recipe.channels, recipe.units))
         work = 6 * recipe.crop**2 * sum(layer.products for layer in layers) / 120e9
     else:
-        work = 10 * _input_width(recipe, data) * recipe.units / 130e9
+        work = 10 * math.prod(spec.shape) * recipe.units / 130e9
     return 1e-3 + heads + rows * work
 
 
@@ -90,9 +89,3 @@ def _conv(spec: ImageSpec, classes: int) -> dict[str, Any]:
 
 def _at_most(spec: ImageSpec, side: int) -> int | None:
     return side if spec.height * spec.width > side**2 else None
-
-
-def _input_width(recipe: Recipe, data: Dataset) -> int:
-    spec = data.spec
-    sized = spec.with_side(recipe.size) if isinstance(spec, ImageSpec) and recipe.size else spec
-    return math.prod(sized.shape)

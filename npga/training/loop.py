@@ -9,7 +9,7 @@ from torch import Tensor
 
 from npga.errors import TrainingError
 from npga.inputs.dataset import Dataset
-from npga.inputs.spec import Array, ImageSpec, InputSpec
+from npga.inputs.spec import Array, InputSpec
 from npga.training import ranks
 from npga.training.augment import augment
 from npga.training.checkpoints import Checkpoints, digest
@@ -38,8 +38,7 @@ class Context:
     progress: Progress = field(default_factory=Progress)
 
     def spec(self, recipe: Recipe) -> InputSpec:
-        spec = self.data.spec
-        return spec.with_side(recipe.size) if isinstance(spec, ImageSpec) and recipe.size else spec
+        return recipe.sized(self.data.spec)
 
     def samples(self, recipe: Recipe) -> Array:
         return self.data.samples(self.spec(recipe))

@@ -10,7 +10,7 @@ from pydantic import ValidationError as PydanticError
 
 from npga.errors import InputError
 from npga.inputs.sources import Columns
-from npga.inputs.spec import Frozen
+from npga.inputs.spec import Frozen, ImageSpec, InputSpec
 
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 Normalisation: TypeAlias = Literal["dataset", "image", "local", "log-local"]
@@ -78,6 +78,10 @@ class Recipe(Frozen):
 
     def changed(self, *changes: Changes) -> "Recipe":
         return Recipe.model_validate(merge(self.model_dump(), *changes))
+
+    def sized(self, spec: InputSpec) -> InputSpec:
+        """The data's input at this recipe's resolution."""
+        return spec.with_side(self.size) if isinstance(spec, ImageSpec) and self.size else spec
 
     def head(self, column: str, is_label: bool) -> HeadSettings:
         shared = self.label if is_label else self.factors
