@@ -11,7 +11,8 @@ from PIL import Image
 
 from npga.errors import InputError
 from npga.inputs.arrays import conform, conform_image
-from npga.inputs.images import MAX_PIXELS, decode, from_pil
+from npga.inputs.images import decode, from_pil
+from npga.inputs.limits import MAX_PIXELS
 from npga.inputs.names import find_columns, fold
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 from npga.machine import map_in_order

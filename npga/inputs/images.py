@@ -11,12 +11,11 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from npga.errors import InputError, LimitError, NpgaError
+from npga.inputs.limits import MAX_PIXELS, MAX_SIDE
 from npga.inputs.pixels import to_levels
 from npga.inputs.plain import decode_plain
 from npga.inputs.spec import Array, ImageSpec
 
-MAX_PIXELS = 80_000_000
-MAX_SIDE = 65_535
 SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".avif"}

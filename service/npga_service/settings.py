@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretSt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from npga.errors import InputError
+from npga.inputs.limits import MAX_PIXELS
 from npga.machine import cpu_count
 
 
@@ -25,7 +26,7 @@ class Settings(BaseSettings):
 
     max_body_bytes: PositiveInt = 128 << 20
     max_items: PositiveInt = 4096
-    max_pixels: PositiveInt = 80_000_000
+    max_pixels: PositiveInt = MAX_PIXELS
     max_json_depth: PositiveInt = 16
     max_json_values: PositiveInt = 10_000_000
     body_seconds: PositiveFloat = 60

@@ -120,6 +120,14 @@ def test_the_direct_png_path_gives_the_pixels(pixels, grey, level):
     assert (decode_plain(data, spec).squeeze() == pixels).all()
 
 
+def test_no_flipped_bit_gives_the_direct_png_path_wrong_pixels():
+    data = saved(PICTURE)
+    for at in range(len(data)):
+        damaged = data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
+        pixels = decode_plain(damaged, RGB)
+        assert pixels is None or (pixels == PICTURE).all()
+
+
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
 def test_a_file_of_the_models_own_size_is_still_turned_upright(kind):
     exif = Image.Exif()
