@@ -1,6 +1,7 @@
 """The graph's readout outputs, as the predictions that /classify and `classify` give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from typing_extensions import TypedDict
 
@@ -15,20 +16,29 @@ class Prediction(TypedDict):
     factors: dict[str, str | float]
 
 
-def predictions(manifest: Manifest, outputs: Sequence[Array]) -> list[Prediction]:
+def _as_dicts(classes: Sequence[str], probabilities: Array) -> list[dict[str, float]]:
+    return [dict(zip(classes, row, strict=True)) for row in probabilities.tolist()]
+
+
+def predictions(
+    manifest: Manifest,
+    outputs: Sequence[Array],
+    named: Callable[[tuple[str, ...], Array], Iterable[Any]] = _as_dicts,
+) -> list[Prediction]:
     """`outputs` holds the probabilities, then one array for each factor."""
     probabilities, *factors = outputs
     classes, names = manifest.label.classes, [factor.name for factor in manifest.factors]
     return [
         {
             "label": classes[best],
-            "probability": row[best],
-            "probabilities": dict(zip(classes, row, strict=True)),
+            "probability": highest,
+            "probabilities": row,
             "factors": dict(zip(names, values, strict=True)),
         }
-        for best, row, *values in zip(
+        for best, highest, row, *values in zip(
             probabilities.argmax(axis=1).tolist(),
-            probabilities.tolist(),
+            probabilities.max(axis=1).tolist(),
+            named(classes, probabilities),
             *map(predicted_values, manifest.factors, factors),
             strict=True,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -42,10 +42,8 @@ def classify_answer(model: Model, binary: bool) -> Answer:
     classes = model.manifest.label.classes
     if binary:
         return _npy("probabilities", len(classes))
-    size = 40 * len(classes)
-    return _json(
-        model, "predictions", model.readouts, size, lambda r: predictions(model.manifest, r)
-    )
+    write = partial(predictions, model.manifest, named=_as_json_objects)
+    return _json(model, "predictions", model.readouts, 40 * len(classes), write)
 
 
 def json_items(items: object) -> bytes:
@@ -72,6 +70,17 @@ def _json(
         lambda results: json_items(items(results)),
         lambda slices, _rows: [head, *with_commas(slices), b"]}"],
     )
+
+
+def _as_json_objects(classes: tuple[str, ...], probabilities: Array) -> list[orjson.Fragment]:
+    """With many classes, a dict for each row would cost more than all the rest."""
+    template, rows = _object_template(classes), probabilities.astype(float)
+    return [orjson.Fragment(template % tuple(json_items(row).split(b","))) for row in rows]
+
+
+@lru_cache(16)
+def _object_template(keys: tuple[str, ...]) -> bytes:
+    return b"{%b}" % b",".join(orjson.dumps(key).replace(b"%", b"%%") + b":%b" for key in keys)
 
 
 @lru_cache(256)

@@ -108,7 +108,7 @@ def _operations(worker: Worker) -> APIRouter:
     @router.get("/metrics", response_class=Response)
     async def scrape() -> Response:
         """Prometheus metrics, summed over the workers."""
-        worker.report_queue()
+        worker.report()
         return Response(
             await asyncio.to_thread(metrics.scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4
         )

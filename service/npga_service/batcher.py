@@ -1,10 +1,11 @@
-"""Merges concurrent requests into batches, and runs them off the event loop.
+"""Merges concurrent requests into batches, and runs all but the quickest off the event loop.
 
 There is no timer. A batch is whatever has gathered by the time that the last one is done, so a
 lone caller never waits and batches grow with the load.
 """
 
 import asyncio
+import math
 import threading
 from collections import deque
 from dataclasses import dataclass
@@ -18,7 +19,9 @@ from npga.runtime.model import Model
 from npga_service import metrics
 
 _QUICK_SECONDS = 0.001
-"""A lone row that last took less than this is run on the loop: a hand-off would add a fifth."""
+"""A batch this quick is run on the loop: a hand-off would add a fifth."""
+_QUICK_SECONDS_ON_ONE_CORE = 0.008
+"""With no core to spare, a thread gains nothing but to let the loop in, and halves the batches."""
 
 
 @dataclass(slots=True)
@@ -35,11 +38,13 @@ class Job:
 
 
 class Batcher:
-    def __init__(self) -> None:
+    def __init__(self, one_core: bool) -> None:
+        self._quick = _QUICK_SECONDS_ON_ONE_CORE if one_core else _QUICK_SECONDS
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Job] = deque()
         self._busy = False
-        self._quick: set[tuple[str, tuple[str, ...]]] = set()
+        self._latest: dict[tuple[str, tuple[str, ...]], tuple[int, float]] = {}
+        """The rows and the seconds of each kind's last batch."""
         self._inbox: SimpleQueue[list[Job] | None] = SimpleQueue()
         self.thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self.thread.start()
@@ -73,10 +78,14 @@ class Batcher:
             else:
                 self._waiting.append(job)
         self._busy = bool(batch)
-        if rows == 1 and not self._waiting and batch[0].kind in self._quick:
+        if batch and not self._waiting and self._is_quick(batch[0], rows):
             self._finish(batch, perf_counter(), *_run(batch))
         elif batch:
             self._inbox.put(batch)
+
+    def _is_quick(self, job: Job, rows: int) -> bool:
+        last_rows, seconds = self._latest.get(job.kind, (1, math.inf))
+        return seconds * max(1, rows / last_rows) < self._quick
 
     def _work(self) -> None:
         while batch := self._inbox.get():
@@ -86,8 +95,7 @@ class Batcher:
     def _finish(
         self, batch: list[Job], started: float, results: list[Array] | Exception, ended: float
     ) -> None:
-        self._dispatch()
-        at = 0
+        at, seconds = 0, ended - started
         for job in batch:
             own = slice(at, at := at + len(job.rows))
             if job.done.cancelled():
@@ -95,15 +103,12 @@ class Batcher:
             if isinstance(results, Exception):
                 job.done.set_exception(results)
             else:
-                job.done.set_result(([result[own] for result in results], ended - started))
-        self._loop.call_soon(self._record, batch[0], at, started, ended - started)
-
-    def _record(self, first: Job, rows: int, started: float, seconds: float) -> None:
-        if rows == 1:
-            (self._quick.add if seconds < _QUICK_SECONDS else self._quick.discard)(first.kind)
-        metrics.BATCH_ROWS.observe(rows)
-        metrics.WAITING.observe(started - first.queued_at)
-        metrics.INFERENCE.observe(seconds)
+                job.done.set_result(([result[own] for result in results], seconds))
+        metrics.observe(metrics.BATCH_ROWS, at)
+        metrics.observe(metrics.WAITING, started - batch[0].queued_at)
+        metrics.observe(metrics.INFERENCE, seconds)
+        self._latest[batch[0].kind] = at, seconds
+        self._dispatch()
 
 
 def _run(batch: list[Job]) -> tuple[list[Array] | Exception, float]:

@@ -1,44 +1,31 @@
-"""uvicorn's HTTP protocol, with an answer's head and body sent in one system call.
+"""A short answer, written to uvicorn's connection in one step.
 
-Sent apart, they wake the caller twice, which is a tenth of a small request's whole cost.
+Through ASGI, its head and body take two system calls, and every header is parsed again. That is a
+tenth of a small request's whole cost.
 """
 
-import asyncio
-from typing import Any, cast
+from collections.abc import Sequence
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Send
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, RequestResponseCycle
 
-_HEAD_BYTES = 1024
-
-
-class Connection(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast("asyncio.Transport", _Pairing(transport)))
+CLOSE = (b"connection", b"close")
 
 
-class _Pairing:
-    """Holds a short write until the next one, or until the event loop's next turn."""
+def write_whole(
+    send: Send, status: int, headers: list[tuple[bytes, bytes]], pieces: Sequence[bytes]
+) -> bool:
+    """Whether it could: anything but an open, kept-alive connection is left to `send`.
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._held = transport, b""
-        self._soon = asyncio.get_running_loop().call_soon
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if self._held or len(data) > _HEAD_BYTES:
-            held, self._held = self._held, b""
-            self._transport.writelines((held, data))
-        else:
-            self._held = data
-            self._soon(self._flush)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        if self._held and not self.is_closing():
-            self.write(b"")
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    The headers must be valid as they stand, and give the body's length.
+    """
+    cycle = getattr(send, "__self__", None)
+    if not isinstance(cycle, RequestResponseCycle) or cycle.scope["method"] != "POST":
+        return False
+    if cycle.disconnected or cycle.flow.write_paused or not cycle.keep_alive or CLOSE in headers:
+        return False
+    head = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+    cycle.transport.write(b"".join((STATUS_LINE[status], head, b"\r\n\r\n", *pieces)))
+    cycle.response_started = cycle.response_complete = True
+    cycle.on_response()
+    return True

@@ -12,6 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from npga.errors import InputError, LimitError, MediaTypeError, SlowRequestError
 from npga_service.admission import Ticket
+from npga_service.connection import write_whole
 from npga_service.settings import Settings
 
 _SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
@@ -61,6 +62,8 @@ class Exchange:
         headers = [(b"content-type", media_type), (b"content-length", b"%d" % size), *self.tags]
         self.stand_down()
         self.status = status
+        if size < _PIECE_BYTES and write_whole(self._send, status, headers, pieces):
+            return
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         if size < _PIECE_BYTES:
             await self._send({"type": "http.response.body", "body": b"".join(pieces)})

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from npga.errors import NpgaError, UnauthorizedError
 from npga_service import calls, metrics, oip
 from npga_service.answers import JSON
+from npga_service.connection import CLOSE
 from npga_service.exchange import Exchange
 from npga_service.logs import event, log
 from npga_service.worker import Worker
@@ -38,7 +39,7 @@ class Gateway:
         exchange, path, route = Exchange(scope, receive, send), scope["path"], "other"
         posted = scope["method"] == "POST"
         if posted and self.worker.balancer.should_close(scope["client"]):
-            exchange.tags.append((b"connection", b"close"))
+            exchange.tags.append(CLOSE)
         self.worker.open_exchanges.add(exchange)
         try:
             if self._key and path not in OPEN_PATHS:

@@ -16,6 +16,7 @@ from npga.errors import FingerprintError, LimitError
 from npga.inputs.batches import stack_images
 from npga.inputs.spec import Array, ImageSpec
 from npga.runtime.model import Model
+from npga.runtime.sessions import CPU
 from npga_service import metrics
 from npga_service.admission import Admission, Ticket
 from npga_service.answers import Answer
@@ -52,7 +53,7 @@ class Inference:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings, self.catalog = settings, catalog
         self.admission = Admission(settings.queue_rows, settings.queue_bytes)
-        self.batcher = Batcher()
+        self.batcher = Batcher(one_core=settings.thread_count == 1 and catalog.provider == CPU)
         self._decoders = ThreadPoolExecutor(settings.thread_count + 1, "decoder")
 
     async def answer(self, exchange: Exchange, call: Call) -> None:
@@ -94,7 +95,7 @@ class Inference:
             )
             pieces = answer.assemble(slices, rows)
             await exchange.answer(200, answer.media_type, pieces, self.settings.body_seconds)
-            metrics.DECODING.observe(decoding)
+            metrics.observe(metrics.DECODING, decoding)
 
     def close(self) -> None:
         self._decoders.shutdown(cancel_futures=True)

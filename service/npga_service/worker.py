@@ -47,6 +47,7 @@ class Worker:
         for chore in self._chores:
             chore.cancel()
         self.inference.close()
+        metrics.flush()
 
     def check_health(self) -> None:
         if not self.inference.batcher.thread.is_alive() or any(c.done() for c in self._chores):
@@ -58,9 +59,10 @@ class Worker:
             raise UnavailableError("the service is shutting down")
         await self.catalog.get(None, None)
 
-    def report_queue(self) -> None:
+    def report(self) -> None:
         metrics.QUEUE_ROWS.set(self.inference.admission.rows)
         metrics.QUEUE_BYTES.set(self.inference.admission.bytes)
+        metrics.flush()
 
     async def _follow_store(self) -> None:
         while True:
@@ -70,7 +72,7 @@ class Worker:
     async def _tick(self) -> None:
         parent = os.getppid()
         while os.getppid() == parent:
-            self.report_queue()
+            self.report()
             self.balancer.compare()
             for exchange in self.open_exchanges:
                 exchange.check_on(self.settings.body_seconds)

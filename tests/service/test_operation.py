@@ -87,6 +87,7 @@ def test_metrics_add_up_across_workers_and_a_killed_worker_is_replaced(store):
             assert running.is_running()
             paused.resume()
         eventually(lambda: server.metric(counted) == server.metric("npga_batch_rows_sum") == 10)
+        assert server.metric('npga_batch_rows_bucket{le="1.0"}') == 10
         for worker in server.workers:
             worker.kill()
         eventually(lambda: len(server.events("worker started")) == 4)

@@ -12,6 +12,8 @@ from PIL import Image
 
 import npga
 from npga.inputs.arrays import read_npy
+from npga.sklearn import NPGA
+from tests.processes import serving
 from tests.samples import npy, pictures, rows, saved
 
 NPY = "application/x-npy"
@@ -225,3 +227,12 @@ def test_no_damage_to_a_valid_body_is_a_server_error(server, images, form, at, c
         "/encode", content=data[:at] + junk + data[at + cut :], headers=headers
     )
     assert answer.status_code in (200, 413, 422)
+
+
+def test_class_names_stay_text_in_the_json_answer(tmp_path):
+    names = np.array(["100%", "%b", 'a "b", c', "\\\n\u00e9"])
+    x = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
+    NPGA(steps=2, search=False).fit(x, names[np.arange(40) % 4]).save(tmp_path / "odd/1")
+    with serving(tmp_path) as server:
+        answer = server.http.post("/classify", json={"rows": x.tolist()}).json()
+    assert answer["predictions"] == npga.load("odd", models=tmp_path).classify(x)
