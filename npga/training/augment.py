@@ -55,6 +55,10 @@ def corrupt(inputs: Tensor, recipe: Recipe, generator: torch.Generator) -> Tenso
     return draws.normal_(0, recipe.corruption_level, generator=generator).add_(inputs)
 
 
+def window_side(side: int, crop: float) -> int:
+    return max(1, round(side * crop))
+
+
 def _warp(
     planes: Tensor, crop: float, offsets: Tensor, zoom: Tensor, turn: Tensor, flipped: Tensor
 ) -> Tensor:
@@ -62,7 +66,7 @@ def _warp(
     height, width = planes.shape[2:]
 
     def axis(side: int) -> Tensor:
-        length = max(1, round(side * crop))
+        length = window_side(side, crop)
         return torch.arange(length, device=planes.device) - (length - 1) / 2
 
     y, x = axis(height)[:, None], axis(width)

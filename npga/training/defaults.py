@@ -9,6 +9,7 @@ from npga.errors import InputError
 from npga.inputs.dataset import Dataset
 from npga.inputs.spec import ImageSpec
 from npga.training.encoders.conv import plan_layers
+from npga.training.encoders.gradients import descriptor_shape
 from npga.training.recipe import Changes, Recipe
 
 _MOST_LINEAR_UNITS = 1024
@@ -29,6 +30,8 @@ def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float)
     spec, classes = data.spec, len(data.label.target.classes)
     # A GP needs rows of one class to meet in a batch.
     batch = int(np.clip(16 * math.ceil(classes / 6), 64 if len(data) < 5000 else 128, 256))
+    if encoder == "conv" and fixed.get("normalisation") == "gradients":
+        raise InputError('the normalisation "gradients" is for the dense and linear encoders')
     if encoder == "conv" and isinstance(spec, ImageSpec):
         defaults, epochs, least = _conv(spec, classes), 80, 400
     elif encoder == "conv":
@@ -41,7 +44,7 @@ def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float)
         batch = max(batch, 128)
     recipe = Recipe(batch=batch).changed(defaults, fixed, {"encoder": encoder})
     if encoder == "linear":
-        width = min(math.prod(recipe.sized(spec).shape), len(data), _MOST_LINEAR_UNITS)
+        width = min(_inputs(recipe, data), len(data), _MOST_LINEAR_UNITS)
         units = width + min(width, 64) * len(data.factors)
         plain = {
             "steps": 0,
@@ -66,14 +69,22 @@ def step_seconds(recipe: Recipe, data: Dataset) -> float:
         layers = plan_layers(spec, (*recipe.channels, recipe.units))
         work = 6 * recipe.crop**2 * sum(layer.products for layer in layers) / 120e9
     else:
-        work = 10 * math.prod(spec.shape) * recipe.units / 130e9
+        work = 10 * _inputs(recipe, data) * recipe.units / 130e9
     return 1e-3 + heads + rows * work
+
+
+def _inputs(recipe: Recipe, data: Dataset) -> int:
+    """How many values a dense layer takes."""
+    spec = recipe.sized(data.spec)
+    if isinstance(spec, ImageSpec) and recipe.normalisation == "gradients":
+        return math.prod(descriptor_shape(spec))
+    return math.prod(spec.shape)
 
 
 def _conv(spec: ImageSpec, classes: int) -> dict[str, Any]:
     side = math.sqrt(spec.height * spec.width)
     large = side > 40
-    framing = {"crop": 5 / 6, "zoom": 0.2} if large else {"shift": 1 / 20}
+    framing = {"crop": 5 / 6, "zoom": 0.3} if large else {"shift": 1 / 20}
     return {
         # Local contrast needs room, and it would throw away the colour of flat regions.
         "normalisation": "local" if large and spec.channels == 1 else "dataset",

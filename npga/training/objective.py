@@ -6,14 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from npga.errors import InputError
-from npga.inputs.spec import ImageSpec, InputSpec, Target
+from npga.inputs.spec import ImageSpec, InputSpec, RowSpec, Target
 from npga.training.augment import corrupt
 from npga.training.encoders.base import Encoder
 from npga.training.encoders.conv import ConvEncoder
 from npga.training.encoders.dense import DenseEncoder, LinearEncoder
-from npga.training.encoders.normalisation import make_normaliser
+from npga.training.encoders.gradients import Gradients
+from npga.training.encoders.normalisation import ByColumn, ByDataset, ByImage, Local, Normaliser
 from npga.training.guidance import GPGuidance, ParametricGuidance
-from npga.training.recipe import HeadSettings, Recipe
+from npga.training.recipe import HeadSettings, Normalisation, Recipe
 
 
 class Head(nn.Module):
@@ -122,12 +123,29 @@ def _make_encoder(
     parts: Mapping[str, slice],
     generator: torch.Generator,
 ) -> Encoder:
-    normaliser = make_normaliser(recipe.normalisation, spec, sample)
+    normaliser = _make_normaliser(recipe.normalisation, spec, sample)
     if recipe.encoder == "conv":
         assert isinstance(spec, ImageSpec)
-        return ConvEncoder(normaliser, spec, (*recipe.channels, recipe.units), generator)
+        return ConvEncoder(
+            normaliser, spec, (*recipe.channels, recipe.units), recipe.crop, generator
+        )
     if recipe.encoder == "linear":
         return LinearEncoder(normaliser, sample, parts, generator)
     return DenseEncoder(
         normaliser, sample, recipe.units, recipe.components, generator, recipe.unit_noise
     )
+
+
+def _make_normaliser(kind: Normalisation, spec: InputSpec, sample: Tensor) -> Normaliser:
+    """`sample` holds training rows, for the rules that need the data set's statistics."""
+    if isinstance(spec, RowSpec):
+        return ByColumn(sample)
+    match kind:
+        case "dataset":
+            return ByDataset(spec, sample)
+        case "image":
+            return ByImage(spec)
+        case "local" | "log-local":
+            return Local(spec, logarithm=kind == "log-local")
+        case "gradients":
+            return Gradients(spec)

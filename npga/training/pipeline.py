@@ -19,7 +19,7 @@ from npga.training.search import Search, Trial
 from npga.training.splits import Split, make_splits, missing_classes
 from npga.training.validation import Fold, Verdict, fit_fold, judge
 
-_TRIALS, _REHEARSAL, _FINAL = 0.2, 0.12, 0.62
+_TRIALS, _REHEARSAL, _FINAL = 0.15, 0.09, 0.68
 """Shares of the budget. The rest is for loading, readouts and the export."""
 
 

@@ -85,7 +85,8 @@ class Search:
     def preferred(self, encoder: str) -> str:
         if encoder != "auto":
             return encoder
-        return "conv" if isinstance(self.context.data.spec, ImageSpec) else "dense"
+        images = isinstance(self.context.data.spec, ImageSpec)
+        return "conv" if images and self.fixed.get("normalisation") != "gradients" else "dense"
 
     def start(self, encoder: str) -> Recipe:
         return starting_recipe(encoder, self.context.data, self.fixed, self.final_seconds)
@@ -129,7 +130,6 @@ class Search:
 
     def finalists(self, encoder: str, baseline: Trial) -> list[Trial]:
         """The best of each encoder that is still in contention, the preferred one first."""
-        images = isinstance(self.context.data.spec, ImageSpec)
         main = self.preferred(encoder)
         leader = self._tune(self._try(main, self.start(main)))
         if encoder != "auto":
@@ -143,7 +143,7 @@ class Search:
             if linear.loss > 2 * leader.loss:
                 return [leader]
         rivals = [linear := self._tune(linear)]
-        if images and linear.loss < _IN_CONTENTION * leader.loss:
+        if main == "conv" and linear.loss < _IN_CONTENTION * leader.loss:
             dense = self.start("dense").changed({"normalisation": linear.recipe.normalisation})
             rivals.insert(0, self._try("dense", dense))
         return [leader, *(r for r in rivals if r.loss < _IN_CONTENTION * leader.loss)]
@@ -183,6 +183,9 @@ class Search:
         data, spec = self.context.data, self.context.spec(recipe)
         if isinstance(spec, ImageSpec):
             yield from ({"normalisation": kind} for kind in _NORMALISATIONS)
+            # With more rows, gradients would lead in a short trial, only to lose to a full fit.
+            if recipe.encoder != "conv" and len(data) <= _LINEAR_ROWS:
+                yield {"normalisation": "gradients"}
         if recipe.encoder == "linear":
             return
         if recipe.encoder == "conv" and isinstance(spec, ImageSpec):

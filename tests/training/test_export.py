@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import onnx
 import pytest
@@ -11,8 +13,11 @@ from tests import samples
 from tests.recipes import CONV, DENSE, fitted, trained
 
 
-@pytest.mark.parametrize("normalisation", ["dataset", "image", "local", "log-local"])
-@pytest.mark.parametrize("recipe", [CONV, DENSE], ids=["conv", "dense"])
+@pytest.mark.parametrize(
+    ("recipe", "normalisation"),
+    [*product([CONV, DENSE], ["dataset", "image", "local", "log-local"]), (DENSE, "gradients")],
+    ids=lambda value: value if isinstance(value, str) else value["encoder"],
+)
 def test_every_encoder_and_normalisation_learns_and_passes_the_gate(recipe, normalisation):
     folder = fitted(samples.picture_set(views=2), recipe | {"normalisation": normalisation})
     assert folder.manifest.metrics["accuracy"] > 0.9
@@ -28,17 +33,31 @@ def test_every_encoder_and_normalisation_learns_and_passes_the_gate(recipe, norm
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in weights) <= 2**15 - 1
 
 
-@pytest.mark.parametrize("recipe", [CONV, DENSE], ids=["conv", "dense"])
+@pytest.mark.parametrize(
+    "recipe",
+    [CONV, DENSE, DENSE | {"normalisation": "gradients"}],
+    ids=["conv", "dense", "gradients"],
+)
 @pytest.mark.parametrize("side", [3, 45])
 def test_tiny_and_strided_images_export_and_flat_ones_stay_finite(recipe, side):
     folder = fitted(
-        samples.picture_set(60, side=side), recipe | {"steps": 3, "normalisation": "local"}
+        samples.picture_set(60, side=side), {"normalisation": "local"} | recipe | {"steps": 3}
     )
     flat = np.full((2, *folder.manifest.input.shape), 255, np.uint8)
     assert all(
         np.isfinite(out).all()
         for out in open_session(folder.files["model.onnx"]).run(None, {"x": flat})
     )
+
+
+def test_a_conv_encoder_trained_on_windows_is_served_on_the_central_one():
+    folder = fitted(samples.picture_set(), CONV | {"crop": 0.8, "normalisation": "dataset"})
+    images = samples.pictures(1)[0].repeat(3, axis=0)
+    images[1, :2] = images[1, :, -2:] = images[2, 2] = 255
+    for graph in ("model.onnx", "model.int8.onnx"):
+        plain, framed, marked = open_session(folder.files[graph]).run(["codes"], {"x": images})[0]
+        assert (plain == framed).all()
+        assert (plain != marked).any()
 
 
 def test_a_dense_encoder_takes_every_augmentation():

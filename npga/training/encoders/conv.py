@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from npga.inputs.spec import ImageSpec
+from npga.training.augment import window_side
 from npga.training.encoders.base import Encoder
 from npga.training.encoders.normalisation import Normaliser
 from npga.training.graph import Graph, quantise, snapped
@@ -104,23 +105,31 @@ class Block(nn.Module):
 
 
 class ConvEncoder(Encoder):
-    """Blocks, then each last channel's largest response. The decoder draws a thumbnail."""
+    """Blocks, then each last channel's largest response. The decoder draws a thumbnail.
+
+    Trained on windows of `crop` of a side, it is tested on the central one: more background than
+    it has ever seen would shift those responses.
+    """
 
     def __init__(
         self,
         normaliser: Normaliser,
         spec: ImageSpec,
         widths: Sequence[int],
+        crop: float,
         generator: torch.Generator,
     ) -> None:
         super().__init__(normaliser, widths[-1])
-        self.spec = spec
+        self.window = [_central(side, crop) for side in (spec.height, spec.width)]
         self.blocks = [Block(layer, generator) for layer in plan_layers(spec, widths)]
         self.layers = nn.ModuleList(self.blocks)
         self.thumbnail = (min(spec.height, _DECODED_SIDE), min(spec.width, _DECODED_SIDE))
         outputs = len(spec.views) * spec.channels * math.prod(self.thumbnail)
         self.decoder = nn.Parameter(torch.zeros(outputs, self.units))
         self.decoder_bias = nn.Parameter(torch.zeros(outputs))
+
+    def prepare(self, inputs: Tensor) -> Tensor:
+        return inputs if self.training else inputs[:, :, *self.window]
 
     def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:  # noqa: ARG002
         return self._activations(inputs)[-1].flatten(1)
@@ -131,7 +140,7 @@ class ConvEncoder(Encoder):
 
     @torch.no_grad()
     def freeze(self, sample: Tensor) -> None:
-        batches = (self._activations(self.normaliser(batch)) for batch in sample.split(64))
+        batches = (self._activations(self.prepare(self.normaliser(x))) for x in sample.split(64))
         peaks = [[maps.amax(dim=(0, 2, 3)) for maps in layers] for layers in batches]
         for block, *seen in zip(self.blocks, *peaks, strict=True):
             peak = torch.stack(seen).amax(dim=0)
@@ -146,7 +155,9 @@ class ConvEncoder(Encoder):
     def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
         """The first block stays in float32: with so few input planes, int8 is no quicker."""
         op, (first, *_, last), whole = graph.op, self.blocks, slice(None)
-        x = first.emit(graph, self.normaliser.emit(graph, x), whole)
+        starts, stops = [w.start for w in self.window], [w.stop for w in self.window]
+        x = op("Slice", self.normaliser.emit(graph, x), starts, stops, [2, 3])
+        x = first.emit(graph, x, whole)
         if int8:
             x = op("QuantizeLinear", x, first.steps, np.zeros(len(first.steps), np.uint8), axis=1)
         for before, block in pairwise(self.blocks[:-1]):
@@ -169,7 +180,12 @@ class ConvEncoder(Encoder):
         return outputs[1:]
 
     def _last_map(self) -> list[int]:
-        sides = [self.spec.height, self.spec.width]
+        sides = [window.stop - window.start for window in self.window]
         for block in self.blocks:
             sides = [-(-side // block.layer.stride) >> block.layer.pooled for side in sides]
         return sides
+
+
+def _central(side: int, crop: float) -> slice:
+    length = window_side(side, crop)
+    return slice((side - length) // 2, (side + length) // 2)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from npga.training.encoders.base import Encoder
 from npga.training.encoders.normalisation import (
-    LOCAL_BOUND,
+    BOUND,
     ByDataset,
     ByImage,
     ImageNormaliser,
@@ -42,7 +42,7 @@ class DenseEncoder(Encoder):
     ) -> None:
         super().__init__(normaliser, units)
         self.unit_noise = unit_noise
-        inputs = normaliser(sample)
+        inputs = normaliser.describe(normaliser(sample))
         self.input_shape = inputs.shape[1:]
         inputs = inputs.flatten(1)
         self.centre = nn.Buffer(inputs.mean(dim=0))
@@ -56,7 +56,7 @@ class DenseEncoder(Encoder):
         self.decoder_bias = nn.Parameter(torch.zeros(width))
 
     def prepare(self, inputs: Tensor) -> Tensor:
-        centred = inputs.flatten(1) - self.centre
+        centred = self.normaliser.describe(inputs).flatten(1) - self.centre
         return centred if self.basis is None else centred @ self.basis.T
 
     def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:
@@ -105,7 +105,7 @@ class DenseEncoder(Encoder):
         if isinstance(normaliser, ByDataset | ByImage):
             pixels = op("Flatten", normaliser.emit_pixel_planes(graph, x))
         else:
-            step, zero = LOCAL_BOUND / 127, np.array(128, np.uint8)
+            step, zero = BOUND / 127, np.array(128, np.uint8)
             pixels = op("Flatten", op("QuantizeLinear", normaliser.emit(graph, x), step, zero))
             steps = steps * step
         if isinstance(normaliser, ByDataset):

@@ -5,27 +5,22 @@ import math
 import torch
 from torch import Tensor, nn
 
-from npga.inputs.spec import ImageSpec, InputSpec, RowSpec
+from npga.inputs.spec import ImageSpec
 from npga.training.graph import Graph
-from npga.training.recipe import Normalisation
 
-LOCAL_BOUND = 4.0
-"""Locally normalised values are clipped here, which gives int8 a fixed input range."""
-
-
-def make_normaliser(kind: Normalisation, spec: InputSpec, sample: Tensor) -> "Normaliser":
-    """`sample` holds training rows, for the rules that need the data set's statistics."""
-    if isinstance(spec, RowSpec):
-        return ByColumn(sample)
-    if kind == "dataset":
-        return ByDataset(spec, sample)
-    return ByImage(spec) if kind == "image" else Local(spec, logarithm=kind == "log-local")
+BOUND = 4.0
+"""The rules that are not affine stay within this, which gives int8 a fixed input range."""
 
 
 class Normaliser(nn.Module):
     """Takes rows to (N, D) and images to planes, (N, views * channels, H, W)."""
 
+    def describe(self, planes: Tensor) -> Tensor:
+        """Whatever part of the rule has to come after augmentation."""
+        return planes
+
     def emit(self, graph: Graph, x: str) -> str:
+        """`forward`, then `describe`."""
         raise NotImplementedError
 
 
@@ -132,7 +127,7 @@ class Local(ImageNormaliser):
         detail = planes.sub_(fine(coarse(planes)))
         spread = coarse(detail.square()).sqrt()
         spread = torch.maximum(spread, spread.mean(dim=(1, 2, 3), keepdim=True)) + self.floor
-        return detail.mul_(fine(1 / spread)).clamp_(-LOCAL_BOUND, LOCAL_BOUND)
+        return detail.mul_(fine(1 / spread)).clamp_(-BOUND, BOUND)
 
     def emit(self, graph: Graph, x: str) -> str:
         op = graph.op
@@ -149,7 +144,7 @@ class Local(ImageNormaliser):
         spread = op("Sqrt", coarse(op("Mul", detail, detail)))
         spread = op("Add", op("Max", spread, op("ReduceMean", spread, [1, 2, 3])), self.floor)
         contrast = op("Mul", detail, fine(op("Reciprocal", spread)))
-        return op("Clip", contrast, -LOCAL_BOUND, LOCAL_BOUND)
+        return op("Clip", contrast, -BOUND, BOUND)
 
 
 def _blur_matrices(length: int, sigma: float) -> tuple[Tensor, Tensor]:

@@ -138,5 +138,10 @@ def _filters(trained: Trained) -> list[str]:
     weights = trained.final.network.encoder.filters().cpu().numpy()
     if weights.ndim != 4 or not isinstance(trained.spec, ImageSpec):
         return []
-    spread = weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS]
-    return [figures.filter_picture(unit, trained.spec.channels) for unit in spread]
+    spread, channels = (
+        weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS],
+        trained.spec.channels,
+    )
+    if trained.recipe.normalisation == "gradients":  # Show where a unit looks, at any angle.
+        spread, channels = spread.sum(axis=1, keepdims=True), 1
+    return [figures.filter_picture(unit, channels) for unit in spread]
