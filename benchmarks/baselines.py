@@ -24,6 +24,10 @@ from npga.machine import keep_freed_memory
 from npga.training.defaults import starting_recipe
 from npga.training.encoders.pretrained import Backbone
 from npga.training.loop import Context, fit
+from npga.training.pipeline import train
+from npga.training.ranks import joined
+from npga.training.readouts import prediction_error
+from npga.training.recipe import Config
 from npga.training.splits import Split, at_most, make_splits
 from npga.training.validation import Fold, fit_fold, judge
 
@@ -55,17 +59,24 @@ def load(root, name, split):
     return load_dataset(open_data(name, split, root / name), Columns())
 
 
-def test_error(data, test, splits, features):
+def test_error(context, test, splits, features):
     """`features(split)` gives the features of all the training rows, and of the test rows."""
+    data = context.data
 
     def fold(split):
-        x, test_x = (torch.as_tensor(part, dtype=torch.float32) for part in features(split))
+        x, test_x = (torch.as_tensor(part).float().to(context.device) for part in features(split))
         return Fold(None, None, None, split, x[split.train], x[split.held_out]), test_x
 
     verdict = judge([fold(split)[0] for split in splits], data.label)
     final, test_x = fold(Split.everything(data))
-    predicted = verdict.readout(final.space, data.label.values)(test_x).argmax(dim=1).numpy()
-    return float((predicted != test.label.values).mean())
+    logits = verdict.readout(final.space, data.label.values)(test_x)
+    return prediction_error(data.label.target, logits, test.label.values)
+
+
+def default_error(context, test):
+    trained = train(context, Config(seed=context.seed))
+    codes = trained.final.network.encoder.encode(test.samples(trained.spec))
+    return prediction_error(test.label.target, trained.readouts[0](codes), test.label.values)
 
 
 def network_features(context, test, splits, changes):
@@ -89,8 +100,9 @@ def network_features(context, test, splits, changes):
     return features
 
 
-def methods(data, test, splits, seed):
-    spec = Context(data).spec(starting_recipe("linear", data, {}, 0))
+def methods(context, test, splits):
+    data, seed = context.data, context.seed
+    spec = context.spec(starting_recipe("linear", data, {}, 0))
     raw = [d.samples(spec).reshape(len(d), -1) / np.float32(255) for d in (data, test)]
     yield "Raw input", lambda _split: raw
     pca = PCA(128, random_state=seed).fit(raw[0])
@@ -104,12 +116,12 @@ def methods(data, test, splits, seed):
         return [model.transform(x) for x in reduced]
 
     yield "NCA on them, 32 components", nca
-    backbone = Backbone("facebook/dinov2-small", data.spec, None)
+    backbone = Backbone("facebook/dinov2-small", data.spec, None).to(context.device)
     frozen = [
         backbone.features(d.samples(backbone.spec), lambda _share: None) for d in (data, test)
     ]
     yield "Frozen DINOv2-small", lambda _split: frozen
-    context, label_only = Context(data, seed), {"alpha": 1, "factors": {"weight": 0}}
+    label_only = {"alpha": 1, "factors": {"weight": 0}}
     yield "Conv, cross-entropy", network_features(context, test, splits, label_only | {"beta": 0})
     with patch("npga.training.objective.GPGuidance", Contrastive):
         yield "Conv, supervised contrastive", network_features(context, test, splits, label_only)
@@ -132,11 +144,15 @@ def main():
         data, label=Observed(data.label.target, np.where(kept, data.label.values, np.nan))
     )
     splits = make_splits(data, 0.2, 1 if len(data) > 5000 else 2, options.seed)
-    rows = (
-        [name, f"{test_error(data, test, splits, features):.2%}"]
-        for name, features in methods(data, test, splits, options.seed)
-    )
-    print_table([f"{options.set}, {options.labels:.0%} of the labels", "Test error"], rows)
+
+    def rows(context):
+        for name, features in methods(context, test, splits):
+            yield name, f"{test_error(context, test, splits, features):.2%}"
+        yield "npga, defaults", f"{default_error(context, test):.2%}"
+
+    with joined("auto") as device:
+        title = f"{options.set}, {options.labels:.0%} of the labels"
+        print_table([title, "Test error"], rows(Context(data, options.seed, device)))
 
 
 if __name__ == "__main__":

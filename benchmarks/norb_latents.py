@@ -18,6 +18,7 @@ from npga.machine import keep_freed_memory
 from npga.training.loop import Context
 from npga.training.pipeline import train
 from npga.training.principal import principal_axes
+from npga.training.ranks import joined
 from npga.training.readouts import CodeSpace
 from npga.training.recipe import read_config
 from npga.training.validation import judge
@@ -30,7 +31,8 @@ def main(data_dir, seed):
         load_dataset(open_data("small-norb", s, data_dir), config.columns)
         for s in ("train", "test")
     )
-    trained = train(Context(data, seed), config)
+    with joined("auto") as device:
+        trained = train(Context(data, seed, device), config)
     final, network = trained.final, trained.final.network
     codes, half = network.encoder.encode(test.samples(trained.spec)), network.parts["category"]
 
@@ -48,7 +50,7 @@ def main(data_dir, seed):
     print_table(
         ["Readout on", "Test accuracy"],
         [
-            [n, f"{(x.argmax(dim=1).numpy() == test.label.values).mean():.2%}"]
+            [n, f"{(x.argmax(dim=1).cpu().numpy() == test.label.values).mean():.2%}"]
             for n, x in logits.items()
         ],
     )
@@ -63,7 +65,7 @@ def main(data_dir, seed):
         head, name = network.heads[index], data.targets[index].target.name
         with torch.no_grad():
             latent = head.gp.project(torch.cat([final.codes[shown], codes[shown]])[:, head.part])
-        sides = (latent @ principal_axes(latent)[0][:2].T).chunk(2)
+        sides = (latent @ principal_axes(latent)[0][:2].T).cpu().chunk(2)
         values = (
             data.targets[index].values[final.rows.train[shown]],
             test.targets[index].values[shown],

@@ -15,7 +15,8 @@ transformers = pytest.importorskip("transformers")
 def test_a_backbone_from_a_folder_is_exported_with_its_npga_as_one_graph(tmp_path, images):
     transformers.set_seed(0)
     shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 28}
-    transformers.Dinov2Model(transformers.Dinov2Config(**shape)).save_pretrained(tmp_path / "tiny")
+    backbone = transformers.Dinov2Model(transformers.Dinov2Config(**shape))
+    backbone.half().save_pretrained(tmp_path / "tiny")  # As many are published.
     statistics = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
     (tmp_path / "tiny/preprocessor_config.json").write_text(json.dumps(statistics))
     recipe = {"encoder": "pretrained", "backbone": str(tmp_path / "tiny"), "size": 42, "steps": 60}

@@ -16,7 +16,7 @@ from npga.inputs.spec import Array, ImageSpec
 from npga.machine import require_extra
 from npga.training.graph import OPSET, Graph
 
-_BATCH = 16
+_BATCH = {"cpu": 16, "cuda": 128}
 
 
 class Backbone(nn.Module):
@@ -30,7 +30,9 @@ class Backbone(nn.Module):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            self.model = transformers.AutoModel.from_pretrained(name, use_safetensors=True)
+            self.model = transformers.AutoModel.from_pretrained(
+                name, use_safetensors=True, dtype=torch.float32
+            )
             path = transformers.utils.cached_file(name, "preprocessor_config.json")
             statistics = json.loads(Path(str(path)).read_bytes())
         except (OSError, ValueError) as error:
@@ -55,9 +57,9 @@ class Backbone(nn.Module):
 
     @torch.no_grad()
     def features(self, samples: Array, advance: Callable[[float], None]) -> Array:
-        batches = []
-        for at in range(0, len(samples), _BATCH):
-            x = torch.tensor(samples[at : at + _BATCH], device=self.mean.device)
+        batches, size = [], _BATCH[self.mean.device.type]
+        for at in range(0, len(samples), size):
+            x = torch.tensor(samples[at : at + size], device=self.mean.device)
             batches.append(self(x).cpu().numpy())
             advance(len(x) / len(samples))
         return np.concatenate(batches)
