@@ -22,8 +22,9 @@ _CHEAP_TRIAL_STEPS = 200
 _LINEAR_ROWS = 8000
 _MARGIN = 0.05
 """A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
-_ENOUGH_SUBJECTS = 20
-"""Among fewer, a gain on one subject alone exceeds one standard error, so three are asked for."""
+_ENOUGH_SUBJECTS, _WIDE_MARGIN = 20, 0.25
+"""Among fewer, a gain on one subject alone exceeds one standard error, so three are asked for. And
+a full fit overfits so few in ways that a short trial cannot show, so the margin is wider."""
 _UNAUGMENTED = {"crop": 1.0, "shift": 0.0, "zoom": 0.0}
 _LEARNED = 0.05
 """Below this loss, augmentation plainly does not contradict the label. Dropping it would still
@@ -56,8 +57,9 @@ class Trial:
 
     def beats(self, other: "Trial") -> bool:
         gain, error = self.gain_over(other)
-        errors = 1 if self.subjects.max() + 1 >= _ENOUGH_SUBJECTS else 3
-        return gain > max(errors * error, _MARGIN * other.loss)
+        if self.subjects.max() + 1 < _ENOUGH_SUBJECTS:
+            return gain > max(3 * error, _WIDE_MARGIN * other.loss)
+        return gain > max(error, _MARGIN * other.loss)
 
 
 @dataclass

@@ -127,8 +127,10 @@ def test_auto_with_little_data_reports_out_of_fold_figures_and_refits_on_all_row
     assert not any("normalisation" in description for description, _, _ in result.trials)
 
 
-@pytest.mark.parametrize(("helped", "wins"), [(1, False), (5, True)])
-def test_among_few_groups_a_gain_on_just_one_of_them_does_not_win_a_trial(helped, wins):
+@pytest.mark.parametrize(
+    ("helped", "to", "wins"), [(1, 0.99, False), (5, 0.73, False), (5, 0.99, True)]
+)
+def test_among_few_groups_only_a_wide_gain_on_most_of_them_wins_a_trial(helped, to, wins):
     subjects, target = np.arange(500) // 100, Target(name="y", classes=("a", "b"))
 
     def trial(right):
@@ -136,7 +138,7 @@ def test_among_few_groups_a_gain_on_just_one_of_them_does_not_win_a_trial(helped
         verdict = Verdict(target, 1, 1, np.arange(500), np.zeros(500), predicted)
         return Trial(Recipe(), 1, verdict, [], subjects)
 
-    assert trial(np.where(subjects < helped, 0.99, 0.7)).beats(trial(np.full(500, 0.7))) == wins
+    assert trial(np.where(subjects < helped, to, 0.7)).beats(trial(np.full(500, 0.7))) == wins
 
 
 def test_a_change_that_makes_steps_dearer_gets_fewer_of_them():
