@@ -27,7 +27,6 @@ CHANGES = {
     "per-image": {"normalisation": "image"},
     "48-pixels": {"size": 48},
     "96-pixels": {"size": 96, "learning_rate": 0.001},
-    "3000-steps": {"steps": 3000},
     "long-kernels": every_head(scale=0.2),
     "low-noise": every_head(noise=0.01),
     "alpha-0.05": {"alpha": 0.05},

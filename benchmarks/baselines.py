@@ -116,7 +116,7 @@ def methods(context, test, splits):
         return [model.transform(x) for x in reduced]
 
     yield "NCA on them, 32 components", nca
-    backbone = Backbone("facebook/dinov2-small", data.spec, None).to(context.device)
+    backbone = Backbone("facebook/dinov2-small", data.spec, 112).to(context.device)
     frozen = [
         backbone.features(d.samples(backbone.spec), lambda _share: None) for d in (data, test)
     ]
@@ -136,6 +136,7 @@ def main():
         "--labels", type=float, default=1, help="the share of rows that keep theirs"
     )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--ours", action="store_true", help="only npga's defaults")
     options = parser.parse_args()
     keep_freed_memory(1024)
     data, test = (load(options.data, options.set, split) for split in ("train", "test"))
@@ -146,7 +147,7 @@ def main():
     splits = make_splits(data, 0.2, 1 if len(data) > 5000 else 2, options.seed)
 
     def rows(context):
-        for name, features in methods(context, test, splits):
+        for name, features in () if options.ours else methods(context, test, splits):
             yield name, f"{test_error(context, test, splits, features):.2%}"
         yield "npga, defaults", f"{default_error(context, test):.2%}"
 

@@ -41,7 +41,7 @@ class Backbone(nn.Module):
         self.mean = nn.Buffer(255 * torch.tensor(statistics["image_mean"])[:, None, None])
         self.gain = nn.Buffer(1 / (255 * torch.tensor(statistics["image_std"])[:, None, None]))
         self.name = Path(name).name if Path(name).is_dir() else name
-        side = size or self._side(spec)
+        side = size or self._side()
         self.spec = spec.model_copy(update={"height": side, "width": side})
         self.eval().requires_grad_(False)
 
@@ -85,9 +85,7 @@ class Backbone(nn.Module):
         graph.proto.initializer.extend(inner.initializer)
         return str(inner.output[0].name)
 
-    def _side(self, spec: ImageSpec) -> int:
-        """224 pixels, or half of that for small images, where the backbone takes any size."""
+    def _side(self) -> int:
+        """224 pixels where the backbone takes any size. Even small images gain from that many."""
         config = self.model.config
-        if config.model_type.startswith("dinov2") or not hasattr(config, "image_size"):
-            return 112 if max(spec.source_size) <= 112 else 224
-        return int(config.image_size)
+        return 224 if config.model_type.startswith("dinov2") else getattr(config, "image_size", 224)
