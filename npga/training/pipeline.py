@@ -92,8 +92,11 @@ def _choose(search: Search, floor: Trial, config: Config, refit: bool) -> Trial:
         return _rehearse(search, search.start(search.preferred(encoder)), config, refit)
     finalists = search.finalists(encoder, floor)
     recipes = [_paced(search, trial.recipe, config.seconds, refit) for trial in finalists]
-    chosen, *rivals = (_rehearse(search, recipe, config, refit) for recipe in recipes)
-    for rival in rivals:
+    chosen = _rehearse(search, recipes[0], config, refit)
+    for trial, recipe in zip(finalists[1:], recipes[1:], strict=True):
+        if not trial.contends_with(chosen):
+            continue
+        rival = _rehearse(search, recipe, config, refit)
         # Against a rehearsal that was cut very short, a rival has to win by more than chance.
         handicapped = 4 * chosen.steps < chosen.recipe.steps
         if rival.beats(chosen) if handicapped else rival.gain_over(chosen)[0] > 0:

@@ -55,6 +55,9 @@ class Trial:
         deviations = np.bincount(self.subjects[own], gains - gains.mean())
         return float(gains.mean()), float(np.linalg.norm(deviations) / len(gains))
 
+    def contends_with(self, leader: "Trial") -> bool:
+        return self.loss < _IN_CONTENTION * leader.loss
+
     def beats(self, other: "Trial") -> bool:
         gain, error = self.gain_over(other)
         if self.subjects.max() + 1 < _ENOUGH_SUBJECTS:
@@ -145,10 +148,10 @@ class Search:
             if linear.loss > 2 * leader.loss:
                 return [leader]
         rivals = [linear := self._tune(linear)]
-        if main == "conv" and linear.loss < _IN_CONTENTION * leader.loss:
+        if main == "conv" and linear.contends_with(leader):
             dense = self.start("dense").changed({"normalisation": linear.recipe.normalisation})
             rivals.insert(0, self._try("dense", dense))
-        return [leader, *(r for r in rivals if r.loss < _IN_CONTENTION * leader.loss)]
+        return [leader, *(rival for rival in rivals if rival.contends_with(leader))]
 
     def _try(self, description: str, recipe: Recipe) -> Trial:
         each = self.trial_seconds / _PLANNED_TRIALS / len(self.splits) / 1.2

@@ -162,6 +162,18 @@ def test_a_time_budget_is_planned_by_the_clock_and_resumes_with_the_same_plan(tm
     assert (resumed.recipe, resumed.trials) == (first.recipe, first.trials)
 
 
+def test_a_rival_that_the_rehearsed_leader_has_left_far_behind_is_not_rehearsed(monkeypatch):
+    def barely_trained(search, _encoder, _baseline):
+        recipes = [search.start("conv"), search.start("dense").changed({"normalisation": "local"})]
+        trials = [search.run(recipe.encoder, recipe, 1) for recipe in recipes]
+        guesses = torch.full_like(trials[1].label.predicted, 1 / 3)
+        return [replace(t, label=replace(t.label, predicted=guesses)) for t in trials]
+
+    monkeypatch.setattr(Search, "finalists", barely_trained)
+    result = trained(samples.picture_set(), CONV, search=True)
+    assert [name for name, _, _ in result.trials if "as chosen" in name] == ["conv, as chosen"]
+
+
 def test_auto_falls_back_on_the_linear_model_where_nothing_beats_it():
     random = np.random.default_rng(0)
     x = random.normal(size=(400, 40))

@@ -138,10 +138,8 @@ def _filters(trained: Trained) -> list[str]:
     weights = trained.final.network.encoder.filters().cpu().numpy()
     if weights.ndim != 4 or not isinstance(trained.spec, ImageSpec):
         return []
-    spread, channels = (
-        weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS],
-        trained.spec.channels,
-    )
+    spread = weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS]
+    channels = trained.spec.channels
     if trained.recipe.normalisation == "gradients":  # Show where a unit looks, at any angle.
         spread, channels = spread.sum(axis=1, keepdims=True), 1
     return [figures.filter_picture(unit, channels) for unit in spread]
