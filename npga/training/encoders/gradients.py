@@ -54,7 +54,7 @@ class Gradients(ImageNormaliser):
             votes = (self.votes @ doubled).relu_().pow_(3).mul_(energy.sqrt())
             cells = self.rows @ (votes.unflatten(2, planes.shape[2:]) @ self.columns.T)
             length = cells.square().sum(dim=1, keepdim=True).sqrt()
-            return (cells / (length + _FLOOR)).sqrt_().mul_(BOUND).reshape(-1, *self.shape)
+            return torch.sqrt(cells / (length + _FLOOR)).mul_(BOUND).reshape(-1, *self.shape)
 
     def emit(self, graph: Graph, x: str) -> str:
         op, (height, width, channels) = graph.op, self.spec.shape[-3:]
