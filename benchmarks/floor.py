@@ -18,8 +18,7 @@ from npga.machine import keep_freed_memory
 from npga.sklearn import NPGAClassifier
 
 EACH = 10
-HARDEST_PAIR = (0, 6)
-"""T-shirts and shirts."""
+PAIR = ("bag", "shirt")
 
 
 def load(split, classes, data_dir):
@@ -27,7 +26,7 @@ def load(split, classes, data_dir):
     x, y = np.array(data.samples(data.spec)), data.label.values.astype(int)
     if classes == 100:
         x, y = np.concatenate([x[::2], x[1::2]], axis=2), 10 * y[::2] + y[1::2]
-    kept = np.isin(y, HARDEST_PAIR) | (classes > 2)
+    kept = np.isin(y, [data.label.target.classes.index(name) for name in PAIR]) | (classes > 2)
     return x[kept], y[kept]
 
 
