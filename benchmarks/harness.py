@@ -16,6 +16,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 from PIL import Image
 
 HERE = Path(__file__).parent
@@ -74,8 +75,11 @@ def running(command, port, ready, environment=None, cwd=None):
             time.sleep(0.05)
         yield url, process
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        # BentoML puts each worker in a group of its own.
+        family = psutil.Process(process.pid).children(True) if process.poll() is None else []
+        for member in (process, *family):
+            with suppress(ProcessLookupError):
+                os.killpg(member.pid, signal.SIGKILL)
         process.wait()
 
 
