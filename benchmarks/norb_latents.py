@@ -19,7 +19,7 @@ from npga.training.loop import Context
 from npga.training.pipeline import train
 from npga.training.principal import principal_axes
 from npga.training.ranks import joined
-from npga.training.readouts import CodeSpace
+from npga.training.readouts import CodeSpace, prediction_error
 from npga.training.recipe import read_config
 from npga.training.validation import judge
 
@@ -50,7 +50,7 @@ def main(data_dir, seed):
     print_table(
         ["Readout on", "Test accuracy"],
         [
-            [n, f"{(x.argmax(dim=1).cpu().numpy() == test.label.values).mean():.2%}"]
+            [n, f"{1 - prediction_error(test.label.target, x, test.label.values):.2%}"]
             for n, x in logits.items()
         ],
     )
