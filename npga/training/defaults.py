@@ -78,7 +78,8 @@ def _inputs(recipe: Recipe, data: Dataset) -> int:
     spec = recipe.sized(data.spec)
     if isinstance(spec, ImageSpec) and recipe.normalisation == "gradients":
         return math.prod(descriptor_shape(spec))
-    return math.prod(spec.shape)
+    distances = len(data.label.target.classes) if recipe.normalisation == "classes" else 0
+    return math.prod(spec.shape) + distances
 
 
 def _conv(spec: ImageSpec, classes: int) -> dict[str, Any]:

@@ -81,6 +81,7 @@ class _Fit:
             context.spec(recipe),
             self.targets,
             torch.from_numpy(self.samples[seen]),
+            torch.from_numpy(data.label.values[seen]),
             torch.Generator().manual_seed(context.seed),
         ).to(device)
         self.batches = Minibatches(

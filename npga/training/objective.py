@@ -11,6 +11,7 @@ from npga.training.augment import corrupt
 from npga.training.encoders.base import Encoder
 from npga.training.encoders.conv import ConvEncoder
 from npga.training.encoders.dense import DenseEncoder, LinearEncoder
+from npga.training.encoders.distances import ByClass
 from npga.training.encoders.gradients import Gradients
 from npga.training.encoders.normalisation import ByColumn, ByDataset, ByImage, Local, Normaliser
 from npga.training.guidance import GPGuidance, ParametricGuidance
@@ -55,12 +56,15 @@ class Network(nn.Module):
         spec: InputSpec,
         targets: Sequence[Target],
         sample: Tensor,
+        labels: Tensor,
         generator: torch.Generator,
     ) -> None:
+        """`sample` and its `labels` are training rows, for what starts from their statistics."""
         super().__init__()
         self.recipe = recipe
         self.parts = divide_code(recipe, targets)
-        self.encoder = _make_encoder(recipe, spec, sample, self.parts, generator)
+        normaliser = _make_normaliser(recipe.normalisation, spec, sample, labels, targets[0])
+        self.encoder = _make_encoder(recipe, spec, normaliser, sample, self.parts, generator)
         self.heads = {
             i: Head(t, self.parts[t.name], recipe.head(t.name, i == 0), recipe.beta, generator)
             for i, t in enumerate(targets)
@@ -119,11 +123,11 @@ def divide_code(recipe: Recipe, targets: Sequence[Target]) -> dict[str, slice]:
 def _make_encoder(
     recipe: Recipe,
     spec: InputSpec,
+    normaliser: Normaliser,
     sample: Tensor,
     parts: Mapping[str, slice],
     generator: torch.Generator,
 ) -> Encoder:
-    normaliser = _make_normaliser(recipe.normalisation, spec, sample)
     if recipe.encoder == "conv":
         assert isinstance(spec, ImageSpec)
         return ConvEncoder(
@@ -136,10 +140,12 @@ def _make_encoder(
     )
 
 
-def _make_normaliser(kind: Normalisation, spec: InputSpec, sample: Tensor) -> Normaliser:
-    """`sample` holds training rows, for the rules that need the data set's statistics."""
+def _make_normaliser(
+    kind: Normalisation, spec: InputSpec, sample: Tensor, labels: Tensor, label: Target
+) -> Normaliser:
     if isinstance(spec, RowSpec):
-        return ByColumn(sample)
+        by_class = kind == "classes"
+        return ByClass(sample, labels, len(label.classes)) if by_class else ByColumn(sample)
     match kind:
         case "dataset":
             return ByDataset(spec, sample)
@@ -149,3 +155,5 @@ def _make_normaliser(kind: Normalisation, spec: InputSpec, sample: Tensor) -> No
             return Local(spec, logarithm=kind == "log-local")
         case "gradients":
             return Gradients(spec)
+        case "classes":
+            raise InputError('the normalisation "classes" is for rows of numbers, not for images')

@@ -13,7 +13,7 @@ from npga.inputs.sources import Columns
 from npga.inputs.spec import Frozen, ImageSpec, InputSpec
 
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-Normalisation: TypeAlias = Literal["dataset", "image", "local", "log-local", "gradients"]
+Normalisation: TypeAlias = Literal["dataset", "image", "local", "log-local", "gradients", "classes"]
 KernelName: TypeAlias = Literal["rbf", "linear", "arcsine", "periodic"]
 Changes: TypeAlias = Mapping[str, Any]
 

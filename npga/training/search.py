@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from npga.inputs.dataset import Dataset
 from npga.inputs.spec import Array, ImageSpec
 from npga.training import ranks
 from npga.training.defaults import starting_recipe, step_seconds
@@ -15,11 +16,12 @@ from npga.training.recipe import Changes, Normalisation, Recipe, overlaps
 from npga.training.splits import Split
 from npga.training.validation import Fold, Verdict, fit_fold, judge
 
-_NORMALISATIONS: tuple[Normalisation, ...] = ("dataset", "local", "image", "log-local")
 _PLANNED_TRIALS = 9
 _LEAST_TRIAL_STEPS = 100
 _CHEAP_TRIAL_STEPS = 200
 _LINEAR_ROWS = 8000
+_NARROW = 64
+"""Each class's covariance is worth estimating for this many columns, given as many rows a class."""
 _MARGIN = 0.05
 """A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
 _ENOUGH_SUBJECTS, _WIDE_MARGIN = 20, 0.25
@@ -186,11 +188,7 @@ class Search:
 
     def _changes(self, recipe: Recipe) -> Iterator[Changes]:
         data, spec = self.context.data, self.context.spec(recipe)
-        if isinstance(spec, ImageSpec):
-            yield from ({"normalisation": kind} for kind in _NORMALISATIONS)
-            # With more rows, gradients would lead in a short trial, only to lose to a full fit.
-            if recipe.encoder != "conv" and len(data) <= _LINEAR_ROWS:
-                yield {"normalisation": "gradients"}
+        yield from ({"normalisation": kind} for kind in _normalisations(recipe, data))
         if recipe.encoder == "linear":
             return
         if recipe.encoder == "conv" and isinstance(spec, ImageSpec):
@@ -207,6 +205,18 @@ class Search:
         side = math.isqrt(spec.height * spec.width) if isinstance(spec, ImageSpec) else 0
         if side >= 64:
             yield {"size": side * 2 // 3}
+
+
+def _normalisations(recipe: Recipe, data: Dataset) -> Iterator[Normalisation]:
+    if isinstance(data.spec, ImageSpec):
+        yield from ("dataset", "local", "image", "log-local")
+        # With more rows, gradients would lead in a short trial, only to lose to a full fit.
+        if recipe.encoder != "conv" and len(data) <= _LINEAR_ROWS:
+            yield "gradients"
+        return
+    columns, classes = data.spec.shape[0], len(data.label.target.classes)
+    if columns <= _NARROW and columns * classes <= min(data.label.known.sum(), _NARROW**2):
+        yield "classes"
 
 
 def describe(change: Changes, prefix: str = "") -> str:

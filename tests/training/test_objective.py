@@ -25,7 +25,7 @@ def test_the_loss_is_the_papers_blend_of_its_terms():
         [torch.arange(16) % 2, torch.arange(16) * 20, torch.arange(16) // 8], dim=1
     ).float()
     recipe = Recipe(encoder="linear", units=8, alpha=0.3, beta=0.8, heads={"lamp": {"weight": 2}})
-    network = Network(recipe, RowSpec.unnamed(5), TARGETS, x, generator())
+    network = Network(recipe, RowSpec.unnamed(5), TARGETS, x, values[:, 0], generator())
     y = network.encoder.prepare(x)
     codes = y @ network.encoder.weight.T
     auto = (codes @ network.encoder.weight - y).square().sum() / 5
@@ -45,7 +45,7 @@ def test_the_loss_is_the_papers_blend_of_its_terms():
 def test_units_are_noisy_in_training_and_plain_at_test():
     x = torch.zeros(20_000, 2)
     encoder = Network(
-        Recipe(encoder="dense", units=1), RowSpec.unnamed(2), TARGETS[:1], x, generator()
+        Recipe(encoder="dense", units=1), RowSpec.unnamed(2), TARGETS[:1], x, x[:, 0], generator()
     ).encoder
     encoder.bias.data.fill_(6)
     assert (encoder(x) == 6).all()
