@@ -123,6 +123,8 @@ def _summary(manifest: "Manifest") -> str:
             f"{recipe['normalisation']} normalisation",
         ]
         chose += [name for name in ("flip", "rotate") if recipe[name]]
+    elif recipe["normalisation"] == "classes":
+        chose.append("distances from the classes")
     lines = [
         f"Chose: {', '.join(chose)}.",
         f"Error: {1 - metrics['accuracy']:.2%}, against {1 - metrics['baseline_accuracy']:.2%} "

@@ -8,63 +8,28 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from npga.inputs.dataset import Dataset
-from npga.inputs.spec import Array, ImageSpec
+from npga.inputs.spec import ImageSpec
 from npga.training import ranks
 from npga.training.defaults import starting_recipe, step_seconds
 from npga.training.loop import Context
-from npga.training.recipe import Changes, Normalisation, Recipe, overlaps
+from npga.training.plan import Plan
+from npga.training.recipe import Changes, Normalisation, Recipe, merge, overlaps
 from npga.training.splits import Split
-from npga.training.validation import Fold, Verdict, fit_fold, judge
+from npga.training.trial import Trial
+from npga.training.validation import fit_fold, judge
 
 _PLANNED_TRIALS = 9
 _LEAST_TRIAL_STEPS = 100
 _CHEAP_TRIAL_STEPS = 200
 _LINEAR_ROWS = 8000
+_ROWS_OVER_FOLDS = 20_000
+"""Several folds encode at most this many training rows between them."""
 _NARROW = 64
 """Each class's covariance is worth estimating for this many columns, given as many rows a class."""
-_MARGIN = 0.05
-"""A short trial is a noisy guide, so a change must cut the loss by this much, and beyond chance."""
-_ENOUGH_SUBJECTS, _WIDE_MARGIN = 20, 0.25
-"""Among fewer, a gain on one subject alone exceeds one standard error, so three are asked for. And
-a full fit overfits so few in ways that a short trial cannot show, so the margin is wider."""
 _UNAUGMENTED = {"crop": 1.0, "shift": 0.0, "zoom": 0.0}
 _LEARNED = 0.05
 """Below this loss, augmentation plainly does not contradict the label. Dropping it would still
 win a short trial, by learning sooner, so it is not tried."""
-_IN_CONTENTION = 1.3
-"""An encoder whose loss is within this factor of the leader's is worth more trials."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A recipe at full length, and how a run of `steps` of it did on the held-out rows."""
-
-    recipe: Recipe
-    steps: int
-    label: Verdict
-    folds: Sequence[Fold] = field(repr=False)
-    subjects: Array = field(repr=False)
-    """For each held-out row, a number that it shares with the rows that err along with it."""
-
-    @property
-    def loss(self) -> float:
-        return float(self.label.losses.mean())
-
-    def gain_over(self, other: "Trial") -> tuple[float, float]:
-        """How much lower the loss is on the rows that both held out, and its standard error."""
-        _, own, theirs = np.intersect1d(self.label.rows, other.label.rows, return_indices=True)
-        gains = other.label.losses[theirs] - self.label.losses[own]
-        deviations = np.bincount(self.subjects[own], gains - gains.mean())
-        return float(gains.mean()), float(np.linalg.norm(deviations) / len(gains))
-
-    def contends_with(self, leader: "Trial") -> bool:
-        return self.loss < _IN_CONTENTION * leader.loss
-
-    def beats(self, other: "Trial") -> bool:
-        gain, error = self.gain_over(other)
-        if self.subjects.max() + 1 < _ENOUGH_SUBJECTS:
-            return gain > max(3 * error, _WIDE_MARGIN * other.loss)
-        return gain > max(error, _MARGIN * other.loss)
 
 
 @dataclass
@@ -72,17 +37,18 @@ class Search:
     """Runs trials, and keeps their record and their cost."""
 
     context: Context
-    splits: Sequence[Split]
+    plan: Plan
     fixed: Changes
-    trial_seconds: float
-    final_seconds: float
-    by_clock: bool
     record: list[tuple[str, int, float]] = field(default_factory=list)
     """Each trial's description, steps and held-out error."""
-    done: dict[tuple[str, int], Trial] = field(default_factory=dict)
+    done: dict[tuple[str, int, int], Trial] = field(default_factory=dict)
     planned: float = 0
     clocked: float = 0
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def by_clock(self) -> bool:
+        return bool(self.plan.config.minutes)
 
     @property
     def slowness(self) -> float:
@@ -95,8 +61,9 @@ class Search:
         images = isinstance(self.context.data.spec, ImageSpec)
         return "conv" if images and self.fixed.get("normalisation") != "gradients" else "dense"
 
-    def start(self, encoder: str) -> Recipe:
-        return starting_recipe(encoder, self.context.data, self.fixed, self.final_seconds)
+    def start(self, encoder: str, *changes: Changes) -> Recipe:
+        settings = merge(self.fixed, *changes)
+        return starting_recipe(encoder, self.context.data, settings, self.plan.final_seconds)
 
     def planned_for(self, recipe: Recipe, seconds: float) -> Recipe:
         """The recipe with the steps that suit its own cost, which a change may have altered."""
@@ -106,16 +73,26 @@ class Search:
         steps = starting_recipe(recipe.encoder, self.context.data, settings, seconds).steps
         return recipe.changed({"steps": steps})
 
-    def run(self, description: str, recipe: Recipe, steps: int, most: int | None = None) -> Trial:
-        context, shortened = self.context, recipe.changed({"steps": steps})
+    def run(
+        self,
+        description: str,
+        recipe: Recipe,
+        steps: int,
+        splits: Sequence[Split],
+        most: int | None = None,
+    ) -> Trial:
+        context, rows = self.context, len(self.context.data)
+        shortened = recipe.changed({"steps": steps})
+        if len(splits) > 1:
+            most = min(most or rows, _ROWS_OVER_FOLDS // len(splits))
         # Trials encode only some of the rows. Where that is all of them, none is run twice.
-        key = (shortened.model_dump_json(), min(most or len(context.data), len(context.data)))
+        key = (shortened.model_dump_json(), len(splits), min(most or rows, rows))
         if key in self.done:
             return replace(self.done[key], recipe=recipe)
-        context.progress.begin(description, len(self.splits))
+        context.progress.begin(description, len(splits))
         context.samples(recipe)
         began = time.monotonic()
-        folds = [fit_fold(context, shortened, split, most) for split in self.splits]
+        folds = [fit_fold(context, shortened, split, most) for split in splits]
         label = ranks.agreed(judge(folds, context.data.label))
         self.planned += 1.2 * steps * len(folds) * step_seconds(recipe, context.data)
         self.clocked += (time.monotonic() - began) * bool(steps)
@@ -130,19 +107,18 @@ class Search:
         self.done[key] = Trial(recipe, steps, label, folds, subjects)
         return self.done[key]
 
-    def baseline(self, description: str = "logistic regression on the input") -> Trial:
+    def baseline(self, description: str) -> Trial:
         """Logistic regression on the raw input, whatever the user has fixed."""
         recipe = starting_recipe("linear", self.context.data, {}, 0)
-        return self.run(description, recipe, 0, _LINEAR_ROWS)
+        return self.run(description, recipe, 0, self.plan.splits, _LINEAR_ROWS)
 
-    def finalists(self, encoder: str, baseline: Trial) -> list[Trial]:
+    def finalists(self, encoder: str) -> list[Trial]:
         """The best of each encoder that is still in contention, the preferred one first."""
         main = self.preferred(encoder)
         leader = self._tune(self._try(main, self.start(main)))
         if encoder != "auto":
             return [leader]
-        unconstrained = self.fixed.keys() <= {"encoder"}
-        linear = baseline if unconstrained else self._try("linear", self.start("linear"))
+        linear = self._try("linear", self.start("linear"))
         # Normalisation can rescue a linear model from far behind. On a large set, where trying
         # each takes time, the leader's choice has to show some promise first.
         if len(self.context.data) > _LINEAR_ROWS:
@@ -151,18 +127,26 @@ class Search:
                 return [leader]
         rivals = [linear := self._tune(linear)]
         if main == "conv" and linear.contends_with(leader):
-            dense = self.start("dense").changed({"normalisation": linear.recipe.normalisation})
+            dense = self.start("dense", {"normalisation": linear.recipe.normalisation})
             rivals.insert(0, self._try("dense", dense))
         return [leader, *(rival for rival in rivals if rival.contends_with(leader))]
 
+    def shortlist(self) -> list[Recipe]:
+        """For few labelled images: the recipes that win there, the most frequent winner first."""
+        linear = self._tune(self._try("linear", self.start("linear"))).recipe
+        kinds = dict.fromkeys(["gradients", linear.normalisation])
+        dense = [self.start("dense", {"normalisation": kind}) for kind in kinds]
+        return [*dense, self.start("conv"), linear]
+
     def _try(self, description: str, recipe: Recipe) -> Trial:
-        each = self.trial_seconds / _PLANNED_TRIALS / len(self.splits) / 1.2
+        splits = self.plan.trial_splits
+        each = self.plan.trial_seconds / _PLANNED_TRIALS / len(splits) / 1.2
         affordable = int(each / step_seconds(recipe, self.context.data))
         useful = max(_CHEAP_TRIAL_STEPS, recipe.steps // 3)
-        least = _LEAST_TRIAL_STEPS if len(self.splits) <= 3 else _LEAST_TRIAL_STEPS // 2
+        least = _LEAST_TRIAL_STEPS if len(splits) <= 3 else _LEAST_TRIAL_STEPS // 2
         steps = min(recipe.steps, max(least, min(affordable, useful)))
         rows = max(1500, steps * recipe.batch // 8) if steps else _LINEAR_ROWS
-        return self.run(description, recipe, steps, rows)
+        return self.run(description, recipe, steps, splits, rows)
 
     def _tune(self, best: Trial) -> Trial:
         """One change at a time, the likeliest to matter first, for as long as the budget lasts."""
@@ -172,7 +156,7 @@ class Search:
                 continue
             spent = time.monotonic() - self.started if self.by_clock else self.planned
             spent = self.context.settle(f"spent-{len(self.record)}", spent)
-            if best.steps and spent > self.trial_seconds:
+            if best.steps and spent > self.plan.trial_seconds:
                 break
             best = self._challenge(best, change)
         return best
@@ -181,7 +165,9 @@ class Search:
         recipe = best.recipe.changed(change)
         if overlaps(change, self.fixed) or recipe == best.recipe:
             return best
-        recipe = self.planned_for(recipe, self.final_seconds)
+        if recipe.encoder == "linear":  # Its width follows its normalisation's.
+            recipe = self.start("linear", change)
+        recipe = self.planned_for(recipe, self.plan.final_seconds)
         trial = self._try(f"{recipe.encoder} with {describe(change)}", recipe)
         # An untrained linear model has no noise of its own, so any gain counts.
         return trial if (trial.beats(best) if trial.steps else trial.loss < best.loss) else best

@@ -1,5 +1,6 @@
 """Which rows are held out: stratified by class, and whole groups at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,7 @@ def make_splits(data: Dataset, share: float, count: int, seed: int) -> list[Spli
     return splits
 
 
-def missing_classes(data: Dataset, splits: list[Split]) -> str | None:
+def missing_classes(data: Dataset, splits: Sequence[Split]) -> str | None:
     """A note on the classes that validation cannot speak for. Training always has them all."""
     seen = set(data.label.values[np.concatenate([split.held_out for split in splits])])
     missing = [name for i, name in enumerate(data.label.target.classes) if i not in seen]

@@ -52,3 +52,15 @@ def test_asking_for_gradients_rules_out_the_conv_encoder():
     assert trained(data, gradients).recipe.encoder == "dense"
     with pytest.raises(InputError, match="for the dense and linear encoders"):
         trained(data, CONV | gradients)
+
+
+def test_with_few_labels_gradients_hold_a_tie_and_give_way_where_only_colour_tells():
+    def chosen(data):
+        quick = {"steps": 20, "units": 32, "channels": [16]}
+        return trained(data, quick, search=True, folds=5, refit=None)
+
+    random, label = np.random.default_rng(0), np.arange(30) % 3
+    tinted = random.integers(0, 200, (30, 12, 12, 3)) + 50 * np.eye(3)[label, None, None]
+    colours = from_arrays("tints", tinted.astype(np.uint8), {"label": label}, Columns())
+    assert chosen(load_dataset(colours, Columns())).chosen.label.error == 0
+    assert chosen(samples.picture_set(60)).recipe.normalisation == "gradients"

@@ -12,10 +12,12 @@ from npga.training import loop
 from npga.training.checkpoints import Checkpoints
 from npga.training.loop import Context, fit
 from npga.training.pipeline import train
+from npga.training.plan import make_plan
 from npga.training.progress import Progress
-from npga.training.recipe import Recipe, read_config
-from npga.training.search import Search, Trial
+from npga.training.recipe import Config, Recipe, read_config
+from npga.training.search import Search
 from npga.training.splits import make_splits
+from npga.training.trial import Trial
 from npga.training.validation import Verdict
 from tests import samples
 from tests.processes import ROOT
@@ -142,10 +144,11 @@ def test_among_few_groups_only_a_wide_gain_on_most_of_them_wins_a_trial(helped, 
 
 
 def test_a_change_that_makes_steps_dearer_gets_fewer_of_them():
-    search = Search(Context(samples.picture_set(side=48)), [], {}, 0, 2, by_clock=False)
+    data = samples.picture_set(side=48)
+    search = Search(Context(data), make_plan(data, Config(minutes=0.05)), {})
     cropped = search.start("conv")
-    whole = search.planned_for(cropped.changed({"crop": 1}), 2)
-    assert search.planned_for(cropped, 2) == cropped
+    whole = search.planned_for(cropped.changed({"crop": 1}), search.plan.final_seconds)
+    assert search.planned_for(cropped, search.plan.final_seconds) == cropped
     assert whole.steps < 0.8 * cropped.steps
 
 
@@ -163,9 +166,9 @@ def test_a_time_budget_is_planned_by_the_clock_and_resumes_with_the_same_plan(tm
 
 
 def test_a_rival_that_the_rehearsed_leader_has_left_far_behind_is_not_rehearsed(monkeypatch):
-    def barely_trained(search, _encoder, _baseline):
+    def barely_trained(search, _encoder):
         recipes = [search.start("conv"), search.start("dense").changed({"normalisation": "local"})]
-        trials = [search.run(recipe.encoder, recipe, 1) for recipe in recipes]
+        trials = [search.run(recipe.encoder, recipe, 1, search.plan.splits) for recipe in recipes]
         guesses = torch.full_like(trials[1].label.predicted, 1 / 3)
         return [replace(t, label=replace(t.label, predicted=guesses)) for t in trials]
 

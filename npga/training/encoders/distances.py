@@ -49,7 +49,7 @@ class ByClass(ByColumn):
         return op("Concat", rows, op("Div", centred, self.spread), axis=1)
 
     def _distances(self, rows: Tensor) -> Tensor:
-        white = torch.addmm(self.bias, rows, self.weight).unflatten(1, self.shape)
+        white = torch.addmm(self.bias, rows, self.weight).reshape(-1, *self.shape)
         return white.square().mean(dim=2).clamp(max=_FARTHEST).log1p()
 
 
