@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -44,9 +46,13 @@ def subset(seed):
 def errors(data_dir):
     (_, x, y), (_, test_x, test_y) = load("train", data_dir), load("test", data_dir)
     recipe = read_config(ROOT / "configs/oil-flow.toml")
-    logistic = LogisticRegressionCV(Cs=10, max_iter=2000)
+    logistic = GridSearchCV(LogisticRegression(max_iter=2000), {"C": np.logspace(-4, 4, 10)})
+    quadratic = GridSearchCV(
+        QuadraticDiscriminantAnalysis(tol=0), {"reg_param": np.logspace(-6, -1, 6)}
+    )
     models = {
         "Logistic regression": lambda _seed: make_pipeline(StandardScaler(), logistic),
+        "Quadratic discriminants": lambda _seed: make_pipeline(StandardScaler(), quadratic),
         "npga, defaults": lambda seed: NPGAClassifier(random_state=seed),
         "npga, `configs/oil-flow.toml`": lambda seed: NPGAClassifier(
             recipe=recipe.recipe, search=recipe.search, random_state=seed

@@ -10,8 +10,8 @@ from npga.inputs.dataset import Dataset
 from npga.training.recipe import Config
 from npga.training.splits import Split, make_splits
 
-_TRIALS, _REHEARSALS, _FITS = 0.15, 0.09, 0.77
-"""Shares of the budget. The fits include rehearsals. The rest is for readouts and the export."""
+_CHOOSING, _FINAL = 0.24, 0.68
+"""Shares of the budget. The rest is for loading, readouts and the export."""
 _ENOUGH_ROWS, _ENOUGH_GROUPS, _MOST_FOLDS = 800, 20, 5
 
 
@@ -26,17 +26,18 @@ class Plan:
 
     @property
     def trial_seconds(self) -> float:
-        return self.config.seconds * _TRIALS
+        """Trials on few groups decide little, so they give way to the extra folds' rehearsals."""
+        return self.config.seconds * (0.1 if len(self.splits) > len(self.trial_splits) else 0.15)
 
     @property
     def rehearsal_seconds(self) -> float:
         """For one recipe's held-out fits, before a refit."""
-        widened = len(self.splits) > len(self.trial_splits)
-        return self.config.seconds * _REHEARSALS * self.refit * (2 if widened else 1)
+        return (self.config.seconds * _CHOOSING - self.trial_seconds) * self.refit
 
     @property
     def final_seconds(self) -> float:
-        return self.config.seconds * _FITS - self.rehearsal_seconds
+        spoken_for = self.trial_seconds + self.rehearsal_seconds
+        return self.config.seconds * (_CHOOSING + _FINAL) - spoken_for
 
 
 def make_plan(data: Dataset, config: Config) -> Plan:

@@ -22,7 +22,7 @@ _PLANNED_TRIALS = 9
 _LEAST_TRIAL_STEPS = 100
 _CHEAP_TRIAL_STEPS = 200
 _LINEAR_ROWS = 8000
-_ROWS_OVER_FOLDS = 20_000
+_ROWS_OVER_FOLDS = 10_000
 """Several folds encode at most this many training rows between them."""
 _NARROW = 64
 """Each class's covariance is worth estimating for this many columns, given as many rows a class."""

@@ -24,7 +24,6 @@ def grouped(groups, rows=5000):
 def test_folds_take_turns_until_twenty_groups_are_held_out(groups, settings, folds):
     plan = make_plan(grouped(groups), Config(**settings))
     assert (len(plan.splits), len(plan.trial_splits)) == (folds, 1)
-    assert plan.rehearsal_seconds + plan.final_seconds == pytest.approx(0.77 * 480)
 
 
 @pytest.mark.parametrize("seed", range(3))
