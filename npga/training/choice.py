@@ -43,8 +43,7 @@ def _from_finalists(search: Search, finalists: list[Trial]) -> Trial:
             continue
         rival = _rehearse(search, recipe)
         # Against a rehearsal that was cut very short, a rival has to win by more than chance.
-        handicapped = 4 * chosen.steps < chosen.recipe.steps
-        if rival.beats(chosen) if handicapped else rival.gain_over(chosen)[0] > 0:
+        if rival.beats(chosen) if chosen.cut_short else rival.gain_over(chosen)[0] > 0:
             chosen = rival
     short = next(trial for trial in finalists if trial.recipe.encoder == chosen.recipe.encoder)
     passes = short.steps * short.recipe.batch / len(search.context.data)

@@ -19,6 +19,9 @@ from npga.training.splits import Split, missing_classes
 from npga.training.trial import Trial
 from npga.training.validation import Fold, Verdict, fit_fold, judge
 
+_SLACK = 0.01
+"""A full fit's codes need less penalty than a brief rehearsal's, so near ties go to the weakest."""
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -69,6 +72,8 @@ def train(context: Context, config: Config) -> Trained:
     chosen = choose(search)
     final = _refit(search.context, chosen) if plan.refit else chosen.folds[0]
     progress.begin("readouts")
+    if chosen.cut_short:
+        chosen = replace(chosen, label=judge(chosen.folds, data.label, _SLACK))
     verdicts = [chosen.label, *(judge(chosen.folds, factor) for factor in data.factors)]
     readouts = [
         verdict.readout(final.space, observed.values[final.rows.train])

@@ -33,6 +33,10 @@ class Trial:
     def loss(self) -> float:
         return float(self.label.losses.mean())
 
+    @property
+    def cut_short(self) -> bool:
+        return 4 * self.steps < self.recipe.steps
+
     def gain_over(self, other: "Trial") -> tuple[float, float]:
         """How much lower the loss is on the rows that both held out, and its standard error."""
         own, theirs = self._shared(other)

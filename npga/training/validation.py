@@ -91,8 +91,11 @@ def fit_fold(context: Context, recipe: Recipe, split: Split, most: int | None = 
     )
 
 
-def judge(folds: Sequence[Fold], observed: Observed) -> Verdict:
-    """Weaken the penalty until the pooled held-out predictions stop getting better."""
+def judge(folds: Sequence[Fold], observed: Observed, slack: float = 0) -> Verdict:
+    """Weaken the penalty until the pooled held-out predictions stop getting better.
+
+    The weakest one is taken whose loss exceeds the least by no more than the share `slack`.
+    """
     target = observed.target
     rows = np.concatenate([fold.rows.held_out for fold in folds])
     known = observed.known[rows]
@@ -108,9 +111,11 @@ def judge(folds: Sequence[Fold], observed: Observed) -> Verdict:
             temperature = fit_temperature(raw, values)
             raw = (raw / temperature).softmax(dim=1)
         verdicts.append(Verdict(target, penalty, temperature, rows, values, raw))
-        if len(verdicts) > 2 and verdicts[-1].losses.mean() > verdicts[-2].losses.mean():
+        losses = [verdict.losses.mean() for verdict in verdicts]
+        tolerated = (1 + slack) * min(losses)
+        if len(losses) > 2 and losses[-1] > max(losses[-2], tolerated):
             break
-    return min(verdicts, key=lambda verdict: verdict.losses.mean())
+    return [verdict for verdict in verdicts if verdict.losses.mean() <= tolerated][-1]
 
 
 def fit_temperature(logits: Tensor, labels: Array) -> float:

@@ -5,14 +5,15 @@ from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
 from npga.training.plan import make_plan
 from npga.training.recipe import Config
+from npga.training.validation import judge
 from tests.recipes import trained
 
 
-def grouped(groups, rows=5000):
+def grouped(groups, rows=5000, gap=6):
     """One column gives the label, except in the first group, where it says the opposite."""
     group, label = np.arange(rows) // (rows // groups), np.arange(rows) % 2
     x = np.random.default_rng(0).normal(size=(rows, 2))
-    x[:, 0] += 6 * (label ^ (group == 0))
+    x[:, 0] += gap * (label ^ (group == 0))
     columns = Columns(label="label", group="group")
     return load_dataset(from_arrays("sites", x, {"label": label, "group": group}, columns), columns)
 
@@ -33,3 +34,11 @@ def test_one_odd_group_among_few_weighs_the_same_whatever_the_seed(seed):
     assert label.error == pytest.approx(0.1, abs=0.01)
     assert 0.05 < 1 - label.predicted.amax(dim=1).mean() < 0.2
     assert (result.baseline.label.rows == label.rows).all()
+
+
+def test_after_a_brief_rehearsal_near_ties_go_to_the_weaker_penalty():
+    recipe = {"encoder": "dense", "units": 16, "steps": 40}
+    result = trained(grouped(10, gap=1), recipe, folds=1, refit=True, rehearsal=5)
+    best, taken = judge(result.chosen.folds, result.context.data.label), result.verdicts[0]
+    assert taken.penalty < best.penalty
+    assert taken.losses.mean() <= 1.01 * best.losses.mean()
