@@ -17,10 +17,7 @@ from npga.training.recipe import Config, Recipe
 from npga.training.search import Search
 from npga.training.splits import Split, missing_classes
 from npga.training.trial import Trial
-from npga.training.validation import Fold, Verdict, fit_fold, judge
-
-_SLACK = 0.01
-"""A full fit's codes need less penalty than a brief rehearsal's, so near ties go to the weakest."""
+from npga.training.validation import Fold, Verdict, fit_fold, for_longer_fit, judge
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ def train(context: Context, config: Config) -> Trained:
     final = _refit(search.context, chosen) if plan.refit else chosen.folds[0]
     progress.begin("readouts")
     if chosen.cut_short:
-        chosen = replace(chosen, label=judge(chosen.folds, data.label, _SLACK))
+        chosen = replace(chosen, label=for_longer_fit(chosen.label, chosen.folds, data.label))
     verdicts = [chosen.label, *(judge(chosen.folds, factor) for factor in data.factors)]
     readouts = [
         verdict.readout(final.space, observed.values[final.rows.train])

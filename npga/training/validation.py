@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import geometric_mean
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from npga.training.recipe import Recipe
 from npga.training.splits import Split, at_most
 
 _SCALING_ROWS = 768
+_FULL_FIT_PENALTY = 1e-3
 READOUT_VALUES = 2**26
 """Readouts are fitted on at most this many code values, which bounds their memory."""
 
@@ -91,11 +93,8 @@ def fit_fold(context: Context, recipe: Recipe, split: Split, most: int | None = 
     )
 
 
-def judge(folds: Sequence[Fold], observed: Observed, slack: float = 0) -> Verdict:
-    """Weaken the penalty until the pooled held-out predictions stop getting better.
-
-    The weakest one is taken whose loss exceeds the least by no more than the share `slack`.
-    """
+def judge(folds: Sequence[Fold], observed: Observed) -> Verdict:
+    """Weaken the penalty until the pooled held-out predictions stop getting better."""
     target = observed.target
     rows = np.concatenate([fold.rows.held_out for fold in folds])
     known = observed.known[rows]
@@ -111,11 +110,25 @@ def judge(folds: Sequence[Fold], observed: Observed, slack: float = 0) -> Verdic
             temperature = fit_temperature(raw, values)
             raw = (raw / temperature).softmax(dim=1)
         verdicts.append(Verdict(target, penalty, temperature, rows, values, raw))
-        losses = [verdict.losses.mean() for verdict in verdicts]
-        tolerated = (1 + slack) * min(losses)
-        if len(losses) > 2 and losses[-1] > max(losses[-2], tolerated):
+        if len(verdicts) > 2 and verdicts[-1].losses.mean() > verdicts[-2].losses.mean():
             break
-    return [verdict for verdict in verdicts if verdict.losses.mean() <= tolerated][-1]
+    return min(verdicts, key=lambda verdict: verdict.losses.mean())
+
+
+def for_longer_fit(verdict: Verdict, folds: Sequence[Fold], label: Observed) -> Verdict:
+    """The readout's settings for a full fit, where `folds` had only a brief rehearsal.
+
+    Their cruder codes ask for too strong a penalty, and their worst fold sets too high a pooled
+    temperature. So the penalty is capped, and each fold's own temperature gets an equal say.
+    """
+    plain = replace(verdict, penalty=min(verdict.penalty, _FULL_FIT_PENALTY), temperature=1.0)
+    temperatures = []
+    for fold in folds:
+        if (known := label.known[fold.rows.held_out]).any():
+            readout = plain.readout(fold.space, label.values[fold.rows.train])
+            logits = readout(fold.held_codes).cpu()[known]
+            temperatures.append(fit_temperature(logits, label.values[fold.rows.held_out[known]]))
+    return replace(plain, temperature=geometric_mean(temperatures or [1.0]))
 
 
 def fit_temperature(logits: Tensor, labels: Array) -> float:

@@ -5,15 +5,15 @@ from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
 from npga.training.plan import make_plan
 from npga.training.recipe import Config
-from npga.training.validation import judge
+from npga.training.validation import for_longer_fit, judge
 from tests.recipes import trained
 
 
-def grouped(groups, rows=5000, gap=6):
+def grouped(groups, rows=5000):
     """One column gives the label, except in the first group, where it says the opposite."""
     group, label = np.arange(rows) // (rows // groups), np.arange(rows) % 2
     x = np.random.default_rng(0).normal(size=(rows, 2))
-    x[:, 0] += gap * (label ^ (group == 0))
+    x[:, 0] += 6 * (label ^ (group == 0))
     columns = Columns(label="label", group="group")
     return load_dataset(from_arrays("sites", x, {"label": label, "group": group}, columns), columns)
 
@@ -36,9 +36,10 @@ def test_one_odd_group_among_few_weighs_the_same_whatever_the_seed(seed):
     assert (result.baseline.label.rows == label.rows).all()
 
 
-def test_after_a_brief_rehearsal_near_ties_go_to_the_weaker_penalty():
-    recipe = {"encoder": "dense", "units": 16, "steps": 40}
-    result = trained(grouped(10, gap=1), recipe, folds=1, refit=True, rehearsal=5)
-    best, taken = judge(result.chosen.folds, result.context.data.label), result.verdicts[0]
-    assert taken.penalty < best.penalty
-    assert taken.losses.mean() <= 1.01 * best.losses.mean()
+def test_after_a_brief_rehearsal_the_penalty_is_capped_and_no_one_fold_sets_the_temperature():
+    data, recipe = grouped(10), {"encoder": "dense", "units": 16, "steps": 40}
+    result = trained(data, recipe, folds=None, refit=None, rehearsal=5)
+    taken, folds = result.verdicts[0], result.chosen.folds
+    assert taken.penalty == 1e-3 < judge(folds, data.label).penalty
+    own = sorted(for_longer_fit(taken, [fold], data.label).temperature for fold in folds)
+    assert own[0] < taken.temperature < own[-1] / 2
