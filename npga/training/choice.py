@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 
 from npga.inputs.spec import ImageSpec
 from npga.training.defaults import step_seconds
@@ -24,15 +25,14 @@ def choose(search: Search) -> Trial:
 
 def _from_shortlist(search: Search) -> Trial:
     """Short trials would fit the noise, so a recipe holds until one beats it beyond chance."""
-    recipes = [_paced(search, recipe) for recipe in search.shortlist()]
     chosen, *rivals = (
         _rehearse(search, recipe, f" with normalisation = {recipe.normalisation}")
-        for recipe in recipes
+        for recipe in search.shortlist()
     )
     for rival in rivals:
         gain, error = rival.gain_over(chosen)
         chosen = rival if gain > error else chosen
-    return chosen
+    return replace(chosen, recipe=_paced(search, chosen.recipe)) if search.plan.refit else chosen
 
 
 def _from_finalists(search: Search, finalists: list[Trial]) -> Trial:
