@@ -1,4 +1,4 @@
-"""Linear models on the frozen code: logistic for classes, ridge for numbers and angles."""
+"""Linear models on the frozen code, fitted by logistic regression or by least squares."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -43,12 +43,17 @@ class CodeSpace:
         self.axes, self.variances = axes / scale, variances / scale**2
         self.features = centred @ self.axes.T
 
-    def fit(self, target: Target, values: Array, penalties: Sequence[float]) -> Iterator[Readout]:
-        """A readout for each penalty in turn, from the rows whose value is known."""
+    def fit(
+        self, target: Target, values: Array, penalties: Sequence[float], squares: bool = False
+    ) -> Iterator[Readout]:
+        """A readout for each penalty in turn, from the rows whose value is known.
+
+        Numbers and angles always get least squares. With `squares`, one-hot classes do too.
+        """
         known = torch.from_numpy(~np.isnan(values)).to(self.mean.device)
         features = self.features if known.all() else self.features[known]
         wanted = outputs_for(target, values[~np.isnan(values)]).to(features.device)
-        if target.kind == "discrete":
+        if target.kind == "discrete" and not squares:
             path = _logistic_path(features, wanted, self.variances, penalties)
         else:
             path = _ridge_path(features, wanted, penalties)

@@ -31,7 +31,7 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        return float(self.label.losses.mean())
+        return self.label.loss
 
     @property
     def cut_short(self) -> bool:

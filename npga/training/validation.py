@@ -1,7 +1,7 @@
 """What held-out rows say about a recipe: its readouts' penalties, calibration and figures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import geometric_mean
@@ -19,7 +19,10 @@ from npga.training.recipe import Recipe
 from npga.training.splits import Split, at_most
 
 _SCALING_ROWS = 768
-_FULL_FIT_PENALTY = 1e-3
+_SQUARES_PENALTIES = PENALTIES[:4]
+"""Weaker ones gain nothing, and would magnify int8's rounding."""
+_CLEARLY = 1.1
+"""On a brief rehearsal, least squares trails by up to about half of this margin."""
 READOUT_VALUES = 2**26
 """Readouts are fitted on at most this many code values, which bounds their memory."""
 
@@ -42,12 +45,10 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """One target's best readout settings, and its predictions for the held-out rows."""
+class Predictions:
+    """What a model said of one target, for the held-out rows that have a value."""
 
     target: Target
-    penalty: float
-    temperature: float
     rows: Array
     values: Array
     predicted: Tensor
@@ -62,13 +63,31 @@ class Verdict:
         return ((self.predicted - wanted).square().sum(dim=1) / spread).numpy()
 
     @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+    @property
     def error(self) -> float:
         return prediction_error(self.target, self.predicted, self.values)
+
+    @property
+    def logits(self) -> Tensor:
+        return self.predicted.clamp(min=1e-30).log()
+
+
+@dataclass(frozen=True)
+class Verdict(Predictions):
+    """A readout's settings, with the predictions that they gave."""
+
+    penalty: float
+    temperature: float = 1.0
+    squares: bool = False
+    """Whether classes are fitted by least squares, and not by logistic regression."""
 
     def readout(self, space: CodeSpace, values: Array) -> Readout:
         path = [p for p in PENALTIES if p >= self.penalty]
         warmed = path if self.target.kind == "discrete" else path[-1:]
-        *_, last = space.fit(self.target, values, warmed)
+        *_, last = space.fit(self.target, values, warmed, self.squares)
         return last.cooled(self.temperature)
 
 
@@ -95,40 +114,47 @@ def fit_fold(context: Context, recipe: Recipe, split: Split, most: int | None = 
 
 def judge(folds: Sequence[Fold], observed: Observed) -> Verdict:
     """Weaken the penalty until the pooled held-out predictions stop getting better."""
-    target = observed.target
-    rows = np.concatenate([fold.rows.held_out for fold in folds])
-    known = observed.known[rows]
-    rows, values = rows[known], observed.values[rows[known]]
-    if not len(rows):
-        return Verdict(target, PENALTIES[2], 1.0, rows, values, outputs_for(target, values))
-    paths = [fold.space.fit(target, observed.values[fold.rows.train], PENALTIES) for fold in folds]
-    verdicts: list[Verdict] = []
-    for penalty, *readouts in zip(PENALTIES, *paths, strict=True):
-        raw = torch.cat([r(fold.held_codes) for r, fold in zip(readouts, folds, strict=True)])
-        raw, temperature = raw.cpu()[known], 1.0
-        if target.kind == "discrete":
-            temperature = fit_temperature(raw, values)
-            raw = (raw / temperature).softmax(dim=1)
-        verdicts.append(Verdict(target, penalty, temperature, rows, values, raw))
-        if len(verdicts) > 2 and verdicts[-1].losses.mean() > verdicts[-2].losses.mean():
+    target, verdicts = observed.target, []
+    if not any(observed.known[fold.rows.held_out].any() for fold in folds):
+        nothing = np.arange(0)
+        return Verdict(target, nothing, nothing, outputs_for(target, nothing), PENALTIES[2])
+    for verdict in _verdicts(folds, observed, PENALTIES):
+        verdicts.append(verdict)
+        if len(verdicts) > 2 and verdict.loss > verdicts[-2].loss:
             break
-    return min(verdicts, key=lambda verdict: verdict.losses.mean())
+    return min(verdicts, key=lambda verdict: verdict.loss)
 
 
 def for_longer_fit(verdict: Verdict, folds: Sequence[Fold], label: Observed) -> Verdict:
     """The readout's settings for a full fit, where `folds` had only a brief rehearsal.
 
-    Their cruder codes ask for too strong a penalty, and their worst fold sets too high a pooled
-    temperature. So the penalty is capped, and each fold's own temperature gets an equal say.
+    A full fit draws each class's training rows into a tight cluster. Logistic regression then
+    heeds only the few at the edges, and least squares does better. So it is taken, with the
+    weakest penalty, unless the rehearsal shows it to be clearly worse.
+
+    The worst fold would set a pooled temperature, so each fold's own gets an equal say.
     """
-    plain = replace(verdict, penalty=min(verdict.penalty, _FULL_FIT_PENALTY), temperature=1.0)
-    temperatures = []
-    for fold in folds:
-        if (known := label.known[fold.rows.held_out]).any():
-            readout = plain.readout(fold.space, label.values[fold.rows.train])
-            logits = readout(fold.held_codes).cpu()[known]
-            temperatures.append(fit_temperature(logits, label.values[fold.rows.held_out[known]]))
-    return replace(plain, temperature=geometric_mean(temperatures or [1.0]))
+    rivals = list(_verdicts(folds, label, _SQUARES_PENALTIES, squares=True))
+    taken = next((r for r in reversed(rivals) if r.loss < _CLEARLY * verdict.loss), verdict)
+    owns = (np.isin(taken.rows, fold.rows.held_out) for fold in folds)
+    changes = [fit_temperature(taken.logits[own], taken.values[own]) for own in owns if own.any()]
+    return replace(taken, temperature=taken.temperature * geometric_mean(changes))
+
+
+def _verdicts(
+    folds: Sequence[Fold], observed: Observed, penalties: Sequence[float], squares: bool = False
+) -> Iterator[Verdict]:
+    target, rows = observed.target, np.concatenate([fold.rows.held_out for fold in folds])
+    known = observed.known[rows]
+    rows, values = rows[known], observed.values[rows[known]]
+    paths = [f.space.fit(target, observed.values[f.rows.train], penalties, squares) for f in folds]
+    for penalty, *readouts in zip(penalties, *paths, strict=True):
+        raw = torch.cat([r(fold.held_codes) for r, fold in zip(readouts, folds, strict=True)])
+        raw, temperature = raw.cpu()[known], 1.0
+        if target.kind == "discrete":
+            temperature = fit_temperature(raw, values)
+            raw = (raw / temperature).softmax(dim=1)
+        yield Verdict(target, rows, values, raw, penalty, temperature, squares)
 
 
 def fit_temperature(logits: Tensor, labels: Array) -> float:

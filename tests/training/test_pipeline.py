@@ -18,7 +18,7 @@ from npga.training.recipe import Config, Recipe, read_config
 from npga.training.search import Search
 from npga.training.splits import make_splits
 from npga.training.trial import Trial
-from npga.training.validation import Verdict
+from npga.training.validation import Predictions
 from tests import samples
 from tests.processes import ROOT
 from tests.recipes import CONV, DENSE, fitted, trained
@@ -137,7 +137,7 @@ def test_among_few_groups_only_a_wide_gain_on_most_of_them_wins_a_trial(helped, 
 
     def trial(right):
         predicted = torch.tensor(np.stack([right, 1 - right], axis=1))
-        verdict = Verdict(target, 1, 1, np.arange(500), np.zeros(500), predicted)
+        verdict = Predictions(target, np.arange(500), np.zeros(500), predicted)
         return Trial(Recipe(), 1, verdict, [], subjects)
 
     assert trial(np.where(subjects < helped, to, 0.7)).beats(trial(np.full(500, 0.7))) == wins

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
@@ -36,10 +37,37 @@ def test_one_odd_group_among_few_weighs_the_same_whatever_the_seed(seed):
     assert (result.baseline.label.rows == label.rows).all()
 
 
-def test_after_a_brief_rehearsal_the_penalty_is_capped_and_no_one_fold_sets_the_temperature():
-    data, recipe = grouped(10), {"encoder": "dense", "units": 16, "steps": 40}
-    result = trained(data, recipe, folds=None, refit=None, rehearsal=5)
-    taken, folds = result.verdicts[0], result.chosen.folds
-    assert taken.penalty == 1e-3 < judge(folds, data.label).penalty
-    own = sorted(for_longer_fit(taken, [fold], data.label).temperature for fold in folds)
-    assert own[0] < taken.temperature < own[-1] / 2
+def briefly_rehearsed(data):
+    recipe = {"encoder": "dense", "units": 16, "steps": 40}
+    return trained(data, recipe, folds=None, refit=None, rehearsal=5)
+
+
+def test_after_a_brief_rehearsal_the_readout_is_least_squares_with_the_weakest_penalty():
+    data = grouped(10)
+    result = briefly_rehearsed(data)
+    assert (result.verdicts[0].squares, result.verdicts[0].penalty) == (True, 1e-3)
+    codes, wanted = result.final.codes.double().numpy(), data.label.values[result.final.rows.train]
+    ridge = Ridge(alpha=1e-3 * len(codes) * codes.var(axis=0).mean()).fit(codes, 2 * wanted - 1)
+    logits = result.readouts[0](result.final.codes) * result.verdicts[0].temperature
+    np.testing.assert_allclose(logits[:, 1] - logits[:, 0], ridge.predict(codes), atol=1e-3)
+
+
+def test_logistic_regression_stays_where_least_squares_masks_a_class():
+    label = np.arange(900) % 3
+    x = np.random.default_rng(0).normal(size=(900, 1)) + 4 * label[:, None]
+    columns = Columns(label="label")
+    data = load_dataset(from_arrays("line", x, {"label": label}, columns), columns)
+    chosen = trained(data, {"encoder": "linear"}, folds=3).chosen
+    taken = for_longer_fit(chosen.label, chosen.folds, data.label)
+    assert not taken.squares
+    assert taken.error < 0.05
+
+
+def test_after_a_brief_rehearsal_no_one_fold_sets_the_temperature():
+    data = grouped(10)
+    result = briefly_rehearsed(data)
+    own = sorted(
+        for_longer_fit(judge([fold], data.label), [fold], data.label).temperature
+        for fold in result.chosen.folds
+    )
+    assert own[0] < result.verdicts[0].temperature < own[-1] / 2
