@@ -117,9 +117,7 @@ def methods(context, test, splits):
 
     yield "NCA on them, 32 components", nca
     backbone = Backbone("facebook/dinov2-small", data.spec, 112).to(context.device)
-    frozen = [
-        backbone.features(d.samples(backbone.spec), lambda _share: None) for d in (data, test)
-    ]
+    frozen = [backbone.features(d.samples(backbone.spec)) for d in (data, test)]
     yield "Frozen DINOv2-small", lambda _split: frozen
     label_only = {"alpha": 1, "factors": {"weight": 0}}
     yield "Conv, cross-entropy", network_features(context, test, splits, label_only | {"beta": 0})

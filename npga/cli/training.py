@@ -39,6 +39,9 @@ def train(
         Option(envvar="NPGA_ENCODER", help="[default: auto]"),
     ] = None,
     backbone: Annotated[str | None, Option(help="For pretrained: a hub name or a folder.")] = None,
+    partner: Annotated[
+        str | None, Option(metavar="BACKBONE", help="Train a pretrained encoder as well.")
+    ] = None,
     config: Annotated[Path | None, Option(envvar="NPGA_CONFIG", help="A TOML file.")] = None,
     minutes: Annotated[float | None, Option(envvar="NPGA_MINUTES", help="A time budget.")] = None,
     seed: Annotated[int | None, Option(envvar="NPGA_SEED", help="[default: 0]")] = None,
@@ -62,7 +65,7 @@ def train(
     columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
     recipe = _given(encoder=encoder or (backbone and "pretrained"), backbone=backbone)
     changes = _given(seed=seed, device=device, minutes=minutes, columns=columns, recipe=recipe)
-    settings = read_config(config, changes)
+    settings = read_config(config, changes | _given(partner=partner and {"backbone": partner}))
     store.check_writable()
     with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
         dataset = load_dataset(open_data(data, split, data_dir), settings.columns)
@@ -125,6 +128,8 @@ def _summary(manifest: "Manifest") -> str:
         chose += [name for name in ("flip", "rotate") if recipe[name]]
     elif recipe["normalisation"] == "classes":
         chose.append("distances from the classes")
+    if partner := manifest.config.get("partner"):
+        chose.append(f"and a {partner['encoder']} partner on {partner['backbone']}")
     lines = [
         f"Chose: {', '.join(chose)}.",
         f"Error: {1 - metrics['accuracy']:.2%}, against {1 - metrics['baseline_accuracy']:.2%} "

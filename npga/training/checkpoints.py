@@ -5,7 +5,7 @@ import json
 import shutil
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,10 @@ class Checkpoints:
     @property
     def due(self) -> bool:
         return time.monotonic() - self.saved_at > INTERVAL
+
+    def of(self, name: str) -> "Checkpoints":
+        """For a part of the run whose keys must not meet the rest's."""
+        return replace(self, folder=self.folder / name)
 
     def save(self, key: str, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

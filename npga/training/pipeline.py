@@ -5,24 +5,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 from npga.errors import InputError
-from npga.inputs.spec import ImageSpec, InputSpec, RowSpec
+from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 from npga.training.choice import choose
 from npga.training.encoders.pretrained import Backbone
 from npga.training.loop import Context
-from npga.training.plan import make_plan
+from npga.training.plan import Plan, make_plan
 from npga.training.readouts import Readout
-from npga.training.recipe import Config, Recipe
+from npga.training.recipe import Changes, Config, Recipe
 from npga.training.search import Search
 from npga.training.splits import Split, missing_classes
 from npga.training.trial import Trial
 from npga.training.validation import Fold, Verdict, fit_fold, for_longer_fit, judge
 
+_PARTNER_SHARE = 0.2
+"""Of a budget that the user set."""
+
 
 @dataclass(frozen=True)
 class Trained:
-    """The model, and the evidence for it."""
+    """An encoder with its readouts, and the evidence for them."""
 
     context: Context
     config: Config
@@ -35,10 +39,15 @@ class Trained:
     verdicts: Sequence[Verdict]
     baseline: Trial
     trials: Sequence[tuple[str, int, float]]
+    partner: "Trained | None" = None
 
     @property
     def recipe(self) -> Recipe:
         return self.final.network.recipe
+
+    @property
+    def members(self) -> list["Trained"]:
+        return [self, self.partner] if self.partner else [self]
 
     @property
     def method(self) -> str:
@@ -53,22 +62,44 @@ class Trained:
             method += f", after {self.chosen.steps:,} steps"
         return f"{method}, before the refit on all rows"
 
+    def encode(self, samples: Array) -> Tensor:
+        inputs = self.backbone.features(samples) if self.backbone else samples
+        return self.final.network.encoder.encode(inputs)
+
 
 def train(context: Context, config: Config) -> Trained:
     data, progress = context.data, context.progress
     plan = make_plan(data, config)
     if note := missing_classes(data, plan.splits):
         progress.say(note)
-    search = Search(context, plan, config.recipe)
-    progress.say("Held-out error:")
-    baseline, backbone = search.baseline("logistic regression on the input"), None
-    if config.recipe.get("encoder") == "pretrained":
-        backbone, search = _on_backbone(search)
-        search.baseline("logistic regression on the backbone's features")
+    # Both are loaded first, so that a wrong name costs no training.
+    pretrained = config.recipe.get("encoder") == "pretrained"
+    backbone = _load(context, config.recipe) if pretrained else None
+    second = None if config.partner is None else _load(context, config.partner)
 
+    search = Search(context, _with_share(plan, 1 - _PARTNER_SHARE * bool(second)), config.recipe)
+    progress.say("Held-out error:")
+    baseline = search.baseline("logistic regression on the input")
+    trained = _train_encoder(search, config, baseline, backbone)
+    if second is None:
+        return trained
+    assert isinstance(trained.spec, ImageSpec)
+    second.spec = trained.spec  # One graph has one input.
+    apart = replace(context, checkpoints=context.checkpoints and context.checkpoints.of("partner"))
+    search = Search(apart, _with_share(plan, _PARTNER_SHARE), config.partner or {})
+    return replace(trained, partner=_train_encoder(search, config, baseline, second))
+
+
+def _train_encoder(
+    search: Search, config: Config, baseline: Trial, backbone: Backbone | None
+) -> Trained:
+    context, data = search.context, search.context.data
+    if backbone:
+        search = _on_features(search, backbone)
+        search.baseline("logistic regression on the backbone's features")
     chosen = choose(search)
-    final = _refit(search.context, chosen) if plan.refit else chosen.folds[0]
-    progress.begin("readouts")
+    final = _refit(search.context, chosen) if search.plan.refit else chosen.folds[0]
+    context.progress.begin("readouts")
     if chosen.cut_short:
         chosen = replace(chosen, label=for_longer_fit(chosen.label, chosen.folds, data.label))
     verdicts = [chosen.label, *(judge(chosen.folds, factor) for factor in data.factors)]
@@ -92,17 +123,26 @@ def _refit(context: Context, chosen: Trial) -> Fold:
     return fit_fold(context, recipe, Split.everything(context.data))
 
 
-def _on_backbone(search: Search) -> tuple[Backbone, Search]:
-    """A search over the same data, with the backbone's features in place of its images."""
-    context, data, recipe = search.context, search.context.data, Recipe().changed(search.fixed)
-    if not isinstance(data.spec, ImageSpec):
+def _with_share(plan: Plan, share: float) -> Plan:
+    minutes = plan.config.minutes and share * plan.config.minutes
+    return replace(plan, config=plan.config.model_copy(update={"minutes": minutes}))
+
+
+def _load(context: Context, settings: Changes) -> Backbone:
+    recipe, spec = Recipe().changed(settings), context.data.spec
+    if not isinstance(spec, ImageSpec):
         raise InputError("the pretrained encoder needs images, but this data is rows of numbers")
-    context.progress.begin(f"features from {recipe.backbone}")
-    backbone = Backbone(recipe.backbone, data.spec, recipe.size).to(context.device)
+    context.progress.begin(f"loading {recipe.backbone}")
+    return Backbone(recipe.backbone, spec, recipe.size, recipe.depth).to(context.device)
+
+
+def _on_features(search: Search, backbone: Backbone) -> Search:
+    """A search over the same data, with the backbone's features in place of its images."""
+    context, data = search.context, search.context.data
+    context.progress.begin(f"features from {backbone.name}")
     features = backbone.features(data.samples(backbone.spec), context.progress.advance)
     rows = replace(data, spec=RowSpec.unnamed(features.shape[1]), samples=lambda _spec: features)
-    fixed = {k: v for k, v in search.fixed.items() if k not in ("encoder", "backbone", "size")}
+    its_own = ("encoder", "backbone", "depth", "size")
+    fixed = {name: value for name, value in search.fixed.items() if name not in its_own}
     context = replace(context, data=rows)
-    return backbone, replace(
-        search, context=context, fixed=fixed, done={}, started=time.monotonic()
-    )
+    return replace(search, context=context, fixed=fixed, done={}, started=time.monotonic())

@@ -1,7 +1,8 @@
 """The settings of one fit, and of the training run around it."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -18,6 +19,11 @@ KernelName: TypeAlias = Literal["rbf", "linear", "arcsine", "periodic"]
 Changes: TypeAlias = Mapping[str, Any]
 
 DEFAULT_MINUTES = 8
+
+
+def _optional() -> Any:
+    """A setting that is written only when set. Checkpoints are found by what is written."""
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class HeadSettings(Frozen):
@@ -40,6 +46,8 @@ class Recipe(Frozen):
 
     encoder: Literal["auto", "dense", "conv", "linear", "pretrained"] = "auto"
     backbone: str = "facebook/dinov2-small"
+    depth: PositiveInt | None = _optional()
+    """How many of the backbone's stages or layers to keep."""
     size: PositiveInt | None = None
     normalisation: Normalisation = "dataset"
     units: PositiveInt = 256
@@ -102,6 +110,8 @@ class Config(Frozen):
     """The steps of the held-out fits that come before a refit."""
     columns: Columns = Columns()
     recipe: dict[str, Any] = Field(default_factory=dict)
+    partner: dict[str, Any] | None = _optional()
+    """The recipe of a pretrained encoder that is trained beside the main one."""
 
     @property
     def seconds(self) -> float:
@@ -110,16 +120,31 @@ class Config(Frozen):
 
 def read_config(path: Path | None = None, changes: Changes | None = None) -> Config:
     """A TOML file's settings with `changes` on top, all checked before any work starts."""
-    try:
+    with _naming_the_setting():
         config = Config.model_validate(merge(_read_toml(path) if path else {}, changes or {}))
-        recipe = Recipe().changed(config.recipe)
-        for column in recipe.heads:
-            recipe.head(column, is_label=False)
+        _check(config.recipe)
+    if config.partner is not None:
+        with _naming_the_setting("partner"):
+            _check(config.partner)
+        if config.partner.get("encoder", "pretrained") != "pretrained":
+            raise InputError("setting partner.encoder: a partner is always pretrained")
+    return config
+
+
+def _check(changes: Changes) -> None:
+    recipe = Recipe().changed(changes)
+    for column in recipe.heads:
+        recipe.head(column, is_label=False)
+
+
+@contextmanager
+def _naming_the_setting(*table: str) -> Iterator[None]:
+    try:
+        yield
     except PydanticError as error:
         first = error.errors()[0]
         cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-        raise InputError(f"setting {'.'.join(map(str, first['loc']))}: {cause}") from None
-    return config
+        raise InputError(f"setting {'.'.join(map(str, table + first['loc']))}: {cause}") from None
 
 
 def _read_toml(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:

@@ -33,7 +33,8 @@ def train_and_publish(
         if resume and not folder.exists():
             progress.say("No checkpoint matches this data and these settings; starting afresh.")
         trained = train(Context(data, config.seed, device, checkpoints, progress), config)
-        ranks.check_alike(trained.final.network.parameters())
+        for member in trained.members:
+            ranks.check_alike(member.final.network.parameters())
         if ranks.rank():
             return None
     exported = export(trained)

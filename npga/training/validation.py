@@ -74,6 +74,11 @@ class Predictions:
     def logits(self) -> Tensor:
         return self.predicted.clamp(min=1e-30).log()
 
+    def of(self, rows: Array) -> "Predictions":
+        """Those of some of the rows, in ascending order."""
+        rows, at, _ = np.intersect1d(self.rows, rows, return_indices=True)
+        return Predictions(self.target, rows, self.values[at], self.predicted[at])
+
 
 @dataclass(frozen=True)
 class Verdict(Predictions):
@@ -136,8 +141,8 @@ def for_longer_fit(verdict: Verdict, folds: Sequence[Fold], label: Observed) -> 
     """
     rivals = list(_verdicts(folds, label, _SQUARES_PENALTIES, squares=True))
     taken = next((r for r in reversed(rivals) if r.loss < _CLEARLY * verdict.loss), verdict)
-    owns = (np.isin(taken.rows, fold.rows.held_out) for fold in folds)
-    changes = [fit_temperature(taken.logits[own], taken.values[own]) for own in owns if own.any()]
+    owns = (taken.of(fold.rows.held_out) for fold in folds)
+    changes = [fit_temperature(own.logits, own.values) for own in owns if len(own.rows)]
     return replace(taken, temperature=taken.temperature * geometric_mean(changes))
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import npga
+from npga.training.checkpoints import digest
+from npga.training.recipe import Config, Recipe
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/format-1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
@@ -19,3 +21,8 @@ def test_it_gives_the_codes_and_labels_that_it_always_gave(precision, tolerance)
     assert model.fingerprint == EXPECTED["fingerprint"]
     np.testing.assert_allclose(model.encode(files), EXPECTED[precision], atol=tolerance)
     assert [prediction["label"] for prediction in model.classify(files)] == EXPECTED["labels"]
+
+
+def test_checkpoints_are_looked_for_under_the_keys_that_they_were_saved_under():
+    settings = (Config().model_dump_json(), Recipe().model_dump_json())
+    assert digest(*settings) == "56d57db17cd6d6b5ddb2d46c"

@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from npga.errors import NotFoundError
+from npga.errors import InputError, NotFoundError
 from npga.inputs.spec import Array, ImageSpec
 from npga.machine import require_extra
 from npga.training.graph import OPSET, Graph
@@ -20,9 +20,14 @@ _BATCH = {"cpu": 16, "cuda": 128}
 
 
 class Backbone(nn.Module):
-    """uint8 samples to (N, D) features, by any vision model that transformers can load."""
+    """uint8 samples to (N, D) features, by any vision model that transformers can load.
 
-    def __init__(self, name: str, spec: ImageSpec, size: int | None) -> None:
+    Its `spec` starts at the size that the model wants. Under any other, it resizes the samples.
+    """
+
+    def __init__(
+        self, name: str, spec: ImageSpec, size: int | None, depth: int | None = None
+    ) -> None:
         super().__init__()
         require_extra("pretrained")
         import transformers
@@ -41,13 +46,18 @@ class Backbone(nn.Module):
         self.mean = nn.Buffer(255 * torch.tensor(statistics["image_mean"])[:, None, None])
         self.gain = nn.Buffer(1 / (255 * torch.tensor(statistics["image_std"])[:, None, None]))
         self.name = Path(name).name if Path(name).is_dir() else name
-        side = size or self._side()
-        self.spec = spec.model_copy(update={"height": side, "width": side})
+        self.side, self.depth = size or self._side(), depth
+        self.spec = spec.model_copy(update={"height": self.side, "width": self.side})
         self.eval().requires_grad_(False)
+        if depth:
+            self._cut(depth)
 
     def forward(self, x: Tensor) -> Tensor:
         images = x.reshape(-1, *self.spec.shape[-3:]).movedim(3, 1).float()
-        hidden = self.model(pixel_values=(images - self.mean) * self.gain).last_hidden_state
+        if not self.spec.height == self.spec.width == self.side:
+            images = nn.functional.interpolate(images, self.side, mode="bicubic")
+        pixels = ((images - self.mean) * self.gain).contiguous(memory_format=torch.channels_last)
+        hidden = self.model(pixel_values=pixels).last_hidden_state
         if hidden.dim() == 4:  # A convolutional map.
             features = hidden.mean(dim=(2, 3))
         else:  # Tokens: the class token, and the mean of the patches.
@@ -56,7 +66,7 @@ class Backbone(nn.Module):
         return flat
 
     @torch.no_grad()
-    def features(self, samples: Array, advance: Callable[[float], None]) -> Array:
+    def features(self, samples: Array, advance: Callable[[float], None] = lambda _: None) -> Array:
         batches, size = [], _BATCH[self.mean.device.type]
         for at in range(0, len(samples), size):
             x = torch.tensor(samples[at : at + size], device=self.mean.device)
@@ -77,13 +87,29 @@ class Backbone(nn.Module):
                 verbose=False,
             )
         assert program is not None
-        inner = onnx.compose.add_prefix(program.model_proto, "backbone/").graph
+        inner = onnx.compose.add_prefix(
+            program.model_proto, f"backbone_{len(graph.proto.node)}/"
+        ).graph
         graph.op("Identity", x, name=inner.input[0].name)
         for node in inner.node:
             node.ClearField("metadata_props")  # Stack traces, with the trainer's paths in them.
         graph.proto.node.extend(inner.node)
         graph.proto.initializer.extend(inner.initializer)
         return str(inner.output[0].name)
+
+    def _cut(self, depth: int) -> None:
+        """Early features are quicker, and can suit images unlike those that the model knows."""
+        lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
+        blocks = next(lists, nn.ModuleList())
+        if depth > len(blocks):
+            raise InputError(
+                f"depth is {depth}, but {self.name} has {len(blocks)} stages or layers"
+            )
+        del blocks[depth:]
+        try:
+            self(torch.zeros(1, *self.spec.shape))
+        except (RuntimeError, IndexError):
+            raise InputError(f"{self.name} does not run without its last stages") from None
 
     def _side(self) -> int:
         """224 pixels where the backbone takes any size. Even small images gain from that many."""

@@ -9,6 +9,7 @@ import torch
 import npga
 from npga.inputs.spec import ImageSpec
 from npga.store.manifest import GRAPHS, MANIFEST, REPORT, Manifest, checksum, fingerprint
+from npga.training.ensemble import Ensemble, assemble
 from npga.training.export import gate
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
 from npga.training.pipeline import Trained
@@ -23,20 +24,19 @@ class Folder:
 
 
 def export(trained: Trained) -> Folder:
-    context, spec, backbone = trained.context, trained.spec, trained.backbone
-    network, samples = trained.final.network, context.data.samples(spec)
+    context, spec, ensemble = trained.context, trained.spec, assemble(trained)
+    samples = context.data.samples(spec)
     context.progress.begin("export")
     checked = samples[at_most(np.arange(len(samples)), CHECKED_ROWS)]
-    inputs = checked if backbone is None else backbone.features(checked, context.progress.advance)
-    codes = network.encoder.encode(inputs)
-    exact = build_graph(spec, network, trained.readouts, backbone)
-    verify(exact, checked, codes, trained.readouts)
+    codes = ensemble.encode(checked)
+    exact = build_graph(ensemble)
+    verify(exact, checked, codes, ensemble.readouts)
 
     files, int8 = {GRAPHS["float32"]: exact}, None
-    if isinstance(spec, ImageSpec) and backbone is None:
+    if isinstance(spec, ImageSpec) and not any(member.backbone for member in ensemble.members):
         tested = gate.unseen_samples(samples, trained.final.scaled_on)
-        rounded = build_graph(spec, network, trained.readouts, int8=True)
-        int8 = gate.measure(exact, rounded, tested, network.parts)
+        rounded = build_graph(ensemble, int8=True)
+        int8 = gate.measure(exact, rounded, tested, ensemble.parts)
         if int8.passed:
             files[GRAPHS["int8"]] = rounded
 
@@ -46,32 +46,36 @@ def export(trained: Trained) -> Folder:
         roles=context.data.roles,
         label=context.data.label.target,
         factors=tuple(factor.target for factor in context.data.factors),
-        parts={name: (part.start, part.stop) for name, part in network.parts.items()},
+        parts={name: (part.start, part.stop) for name, part in ensemble.parts.items()},
         int8=int8,
         checksums={},
         config=_config(trained),
-        metrics=_metrics(trained),
+        metrics=_metrics(ensemble),
     )
-    files[REPORT] = render_report(trained, manifest).encode()
+    files[REPORT] = render_report(ensemble, manifest).encode()
     manifest = manifest.model_copy(update={"checksums": {n: checksum(d) for n, d in files.items()}})
     return Folder(manifest, files | {MANIFEST: manifest.model_dump_json(indent=2).encode()})
 
 
 def _config(trained: Trained) -> dict[str, Any]:
-    """The run's settings, with the recipe as it was in the end."""
-    config = trained.config.model_dump(mode="json")
-    recipe = trained.recipe.model_dump(mode="json", exclude={"backbone"})
-    if trained.backbone:
-        recipe["backbone"] = trained.backbone.name
+    """The run's settings, with the recipes as they were in the end."""
+    recipes = dict(zip(("recipe", "partner"), map(_recipe, trained.members), strict=False))
     versions = {"npga": npga.__version__, "torch": str(torch.__version__)}
-    return config | {"recipe": recipe, "versions": versions}
+    return trained.config.model_dump(mode="json") | recipes | {"versions": versions}
 
 
-def _metrics(trained: Trained) -> dict[str, Any]:
-    label, *factors = trained.verdicts
+def _recipe(member: Trained) -> dict[str, Any]:
+    recipe = member.recipe.model_dump(mode="json", exclude={"backbone", "depth"})
+    if backbone := member.backbone:
+        recipe |= {"backbone": backbone.name, "depth": backbone.depth, "size": backbone.side}
+    return recipe
+
+
+def _metrics(ensemble: Ensemble) -> dict[str, Any]:
+    main, (label, *factors) = ensemble.members[0], ensemble.predictions
     return {
-        "method": trained.method,
+        "method": main.method,
         "accuracy": 1 - label.error,
-        "baseline_accuracy": 1 - trained.baseline.label.error,
-        "factor_errors": {v.target.name: v.error for v in factors if len(v.rows)},
+        "baseline_accuracy": 1 - main.baseline.label.error,
+        "factor_errors": {f.target.name: f.error for f in factors if len(f.rows)},
     }

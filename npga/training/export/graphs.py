@@ -1,6 +1,7 @@
 """The exported graph: normalisation, the encoder and the readouts. No GP, decoder or noise."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +9,11 @@ import torch
 from torch import Tensor
 
 from npga.errors import TrainingError
-from npga.inputs.spec import Array, InputSpec
+from npga.inputs.spec import Array
 from npga.runtime.sessions import open_session
 from npga.store.manifest import factor_output, part_value
-from npga.training.encoders.pretrained import Backbone
+from npga.training.ensemble import Ensemble
 from npga.training.graph import Graph
-from npga.training.objective import Network
 from npga.training.readouts import Readout
 
 _BATCH_SIZES = (1, 2, 7, 32)
@@ -22,22 +22,24 @@ _TOLERANCE = 2e-3
 
 
 @torch.no_grad()
-def build_graph(
-    spec: InputSpec,
-    network: Network,
-    readouts: Sequence[Readout],
-    backbone: Backbone | None = None,
-    int8: bool = False,
-) -> bytes:
-    graph = Graph(spec)
-    x = "x" if backbone is None else backbone.emit(graph, "x")
-    pieces = network.encoder.emit(graph, x, network.parts, int8)
+def build_graph(ensemble: Ensemble, int8: bool = False) -> bytes:
+    graph, readouts = Graph(ensemble.members[0].spec), ensemble.readouts
+
+    def joined(pieces: list[str]) -> str:
+        return graph.op("Concat", *pieces, axis=1) if len(pieces) > 1 else pieces[0]
+
+    pieces = defaultdict(list)
+    for member in ensemble.members:
+        network = member.final.network
+        x = member.backbone.emit(graph, "x") if member.backbone else "x"
+        emitted = network.encoder.emit(graph, x, network.parts, int8)
+        for name, piece in zip(network.parts, emitted, strict=True):
+            pieces[name].append(piece)
     parts = [
-        graph.named(piece, part_value(name), part.stop - part.start, output=False)
-        for piece, (name, part) in zip(pieces, network.parts.items(), strict=True)
+        graph.named(joined(pieces[name]), part_value(name), part.stop - part.start, output=False)
+        for name, part in ensemble.parts.items()
     ]
-    whole = graph.op("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
-    codes = graph.named(whole, "codes", network.encoder.units)
+    codes = graph.named(joined(parts), "codes", len(readouts[0].weight))
     names = ["probabilities", *(factor_output(readout.target.name) for readout in readouts[1:])]
     for name, readout in zip(names, readouts, strict=True):
         graph.named(_emit_readout(graph, codes, readout), name, len(readout.target.classes) or None)

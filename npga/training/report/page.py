@@ -11,12 +11,13 @@ import torch
 from npga.inputs.dataset import Observed
 from npga.inputs.spec import Array, ImageSpec
 from npga.store.manifest import Manifest
+from npga.training.ensemble import Ensemble
 from npga.training.pipeline import Trained
 from npga.training.principal import principal_axes
 from npga.training.readouts import probe_error
 from npga.training.report import figures
 from npga.training.splits import at_most
-from npga.training.validation import Fold
+from npga.training.validation import Fold, Predictions
 
 _POINTS = 500
 _PROBE_ROWS = 1000
@@ -25,26 +26,34 @@ _MISTAKES = 12
 _FILTERS = 24
 
 
-def render_report(trained: Trained, manifest: Manifest) -> str:
+def render_report(ensemble: Ensemble, manifest: Manifest) -> str:
     source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template: jinja2.Template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined
     )
-    fold, targets = trained.chosen.folds[0], trained.context.data.targets
+    main, label = ensemble.members[0], ensemble.predictions[0]
     return template.render(
         manifest=manifest,
-        trials=trained.trials,
-        curves=list(_curves(trained)),
-        latents=list(_latents(fold, targets)),
-        targets=[observed.target for observed in targets],
-        separation={
+        members=[_member(member) for member in ensemble.members],
+        targets=[observed.target for observed in main.context.data.targets],
+        confusion=_confusion(label),
+        mistakes=list(_mistakes(main, label)),
+    )
+
+
+def _member(trained: Trained) -> dict[str, Any]:
+    fold, targets = trained.chosen.folds[0], trained.context.data.targets
+    return {
+        "trials": trained.trials,
+        "curves": list(_curves(trained)),
+        "latents": list(_latents(fold, targets)),
+        "separation": {
             name: [_part_error(fold, part, observed) for observed in targets]
             for name, part in fold.network.parts.items()
         },
-        confusion=_confusion(trained),
-        mistakes=list(_mistakes(trained)),
-        filters=_filters(trained),
-    )
+        "errors": [verdict.error if len(verdict.rows) else None for verdict in trained.verdicts],
+        "filters": _filters(trained),
+    }
 
 
 def _curves(trained: Trained) -> Iterator[figures.Curve]:
@@ -101,9 +110,8 @@ def _part_error(fold: Fold, part: slice, observed: Observed) -> float | None:
     return probe_error(observed.target, seen[:, part], values, unseen[:, part], held_values)
 
 
-def _confusion(trained: Trained) -> dict[str, Any]:
+def _confusion(label: Predictions) -> dict[str, Any]:
     """Of many classes, those that are mistaken most."""
-    label = trained.chosen.label
     classes = label.target.classes
     truth, predicted = label.values.astype(int), label.predicted.argmax(dim=1).numpy()
     wrong = np.bincount(truth[truth != predicted], minlength=len(classes))
@@ -116,8 +124,8 @@ def _confusion(trained: Trained) -> dict[str, Any]:
     }
 
 
-def _mistakes(trained: Trained) -> Iterator[dict[str, Any]]:
-    label, spec = trained.chosen.label, trained.spec
+def _mistakes(trained: Trained, label: Predictions) -> Iterator[dict[str, Any]]:
+    spec = trained.spec
     confidence, predicted = (tensor.numpy() for tensor in label.predicted.max(dim=1))
     wrong = np.flatnonzero(predicted != label.values)
     samples = trained.context.data.samples(spec)
