@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from npga.cli.options import STORE, Data, DataDir, Models, Split
+from npga.errors import InputError
 
 if TYPE_CHECKING:
     from npga.inputs.dataset import Dataset
@@ -61,6 +62,10 @@ def train(
     from npga.training.recipe import read_config
 
     require_extra("train")
+    if backbone and encoder not in (None, "pretrained"):
+        raise InputError(
+            f"--backbone is for --encoder pretrained; to add one to {encoder}, use --partner"
+        )
     name, store = check_name(name or _name_from(data)), Store(models)
     columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
     recipe = _given(encoder=encoder or (backbone and "pretrained"), backbone=backbone)

@@ -1,7 +1,7 @@
 """The exported model: one trained encoder, or it and its partner, as one code with its readouts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -13,6 +13,9 @@ from npga.training.pipeline import Trained
 from npga.training.readouts import Readout
 from npga.training.validation import Predictions, fit_temperature
 
+_SHARES = (0.5, 0.0, 0.25, 0.75, 1.0)
+"""The partner's."""
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -21,6 +24,8 @@ class Ensemble:
     """For each part of the code, the members that it comes from, and which of their units."""
     readouts: Sequence[Readout]
     predictions: Sequence[Predictions]
+    weights: dict[str, list[float]]
+    """For each target, what each member's readout was multiplied by."""
 
     @property
     def parts(self) -> dict[str, slice]:
@@ -45,37 +50,42 @@ def assemble(trained: Trained) -> Ensemble:
     for i, member in enumerate(members):
         for name, units in member.final.network.parts.items():
             pieces.setdefault(name, []).append((i, units))
-    readouts, predictions = [], []
+    readouts, predictions, weights = [], [], {}
     for t, observed in enumerate(trained.context.data.targets):
         shares, blended = blend([member.verdicts[t] for member in members])
-        own = [m.readouts[t].cooled(1 / share) for m, share in zip(members, shares, strict=True)]
+        own = [m.readouts[t].times(share) for m, share in zip(members, shares, strict=True)]
         weight = _interleave(pieces, [readout.weight.T for readout in own]).T
         bias = torch.stack([readout.bias for readout in own]).sum(dim=0)
         readouts.append(Readout(observed.target, weight, bias))
         predictions.append(blended)
-    return Ensemble(members, pieces, readouts, predictions)
+        weights[observed.target.name] = shares
+    return Ensemble(members, pieces, readouts, predictions, weights)
 
 
 def blend(members: Sequence[Predictions]) -> tuple[list[float], Predictions]:
-    """Each member's share in a weighted sum, and the sum's predictions.
+    """The members' weights in a sum of their logits or numbers, and the sum's predictions.
 
-    Calibrated logits count equally, since an unsure member has small ones, and their sum is
-    calibrated anew. Numbers and angles count by the inverse of their squared error.
+    They count equally unless another mix is clearly better, since held-out rows flatter the one
+    that learns sooner. The weights of logits take in a new calibration of their sum.
     """
     first, rows = members[0], reduce(np.intersect1d, (member.rows for member in members))
     if len(members) == 1 or not len(rows):
         return [1 / len(members)] * len(members), first
-    shared = [member.of(rows) for member in members]
-    values = shared[0].values
-    if first.target.kind == "discrete":
-        logits = torch.stack([member.logits for member in shared]).sum(dim=0)
-        shares = [1 / fit_temperature(logits, values)] * len(members)
-        predicted = (logits * shares[0]).softmax(dim=1)
+    main, partner = (member.of(rows) for member in members)
+    equal, *others = (_mix(main, partner, share) for share in _SHARES)
+    best = min(others, key=lambda mix: mix[1].loss)
+    return best if best[1].clearly_beats(equal[1]) else equal
+
+
+def _mix(main: Predictions, partner: Predictions, share: float) -> tuple[list[float], Predictions]:
+    gain = 1.0
+    if main.target.kind == "discrete":
+        logits = main.logits.lerp(partner.logits, share)
+        gain = 1 / fit_temperature(logits, main.values)
+        predicted = (gain * logits).softmax(dim=1)
     else:
-        precisions = [1 / (member.loss + 1e-12) for member in shared]
-        shares = [precision / sum(precisions) for precision in precisions]
-        predicted = torch.stack([m.predicted for m in shared], dim=2) @ torch.tensor(shares)
-    return shares, Predictions(first.target, rows, values, predicted)
+        predicted = main.predicted.lerp(partner.predicted, share)
+    return [gain * (1 - share), gain * share], replace(main, predicted=predicted)
 
 
 def _interleave(pieces: dict[str, list[tuple[int, slice]]], codes: Sequence[Tensor]) -> Tensor:

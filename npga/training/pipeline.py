@@ -73,11 +73,13 @@ def train(context: Context, config: Config) -> Trained:
     if note := missing_classes(data, plan.splits):
         progress.say(note)
     # Both are loaded first, so that a wrong name costs no training.
-    pretrained = config.recipe.get("encoder") == "pretrained"
-    backbone = _load(context, config.recipe) if pretrained else None
+    encoder = config.recipe.get("encoder", "auto")
+    backbone = _load(context, config.recipe) if encoder == "pretrained" else None
     second = None if config.partner is None else _load(context, config.partner)
 
     search = Search(context, _with_share(plan, 1 - _PARTNER_SHARE * bool(second)), config.recipe)
+    if second:  # It will see the main encoder's input, and a dense encoder's is a thumbnail.
+        search.fixed = {**search.fixed, "encoder": search.preferred(encoder)}
     progress.say("Held-out error:")
     baseline = search.baseline("logistic regression on the input")
     trained = _train_encoder(search, config, baseline, backbone)

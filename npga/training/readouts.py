@@ -28,8 +28,8 @@ class Readout:
     def __call__(self, codes: Tensor) -> Tensor:
         return torch.addmm(self.bias, codes, self.weight)
 
-    def cooled(self, temperature: float) -> "Readout":
-        return Readout(self.target, self.weight / temperature, self.bias / temperature)
+    def times(self, gain: float) -> "Readout":
+        return Readout(self.target, self.weight * gain, self.bias * gain)
 
 
 class CodeSpace:

@@ -22,7 +22,7 @@ _SCALING_ROWS = 768
 _SQUARES_PENALTIES = PENALTIES[:4]
 """Weaker ones gain nothing, and would magnify int8's rounding."""
 _CLEARLY = 1.1
-"""On a brief rehearsal, least squares trails by up to about half of this margin."""
+"""A brief rehearsal can misjudge a full fit's readouts by about half of this margin."""
 READOUT_VALUES = 2**26
 """Readouts are fitted on at most this many code values, which bounds their memory."""
 
@@ -74,6 +74,9 @@ class Predictions:
     def logits(self) -> Tensor:
         return self.predicted.clamp(min=1e-30).log()
 
+    def clearly_beats(self, other: "Predictions") -> bool:
+        return _CLEARLY * self.loss < other.loss
+
     def of(self, rows: Array) -> "Predictions":
         """Those of some of the rows, in ascending order."""
         rows, at, _ = np.intersect1d(self.rows, rows, return_indices=True)
@@ -93,7 +96,7 @@ class Verdict(Predictions):
         path = [p for p in PENALTIES if p >= self.penalty]
         warmed = path if self.target.kind == "discrete" else path[-1:]
         *_, last = space.fit(self.target, values, warmed, self.squares)
-        return last.cooled(self.temperature)
+        return last.times(1 / self.temperature)
 
 
 def fit_fold(context: Context, recipe: Recipe, split: Split, most: int | None = None) -> Fold:
@@ -140,7 +143,7 @@ def for_longer_fit(verdict: Verdict, folds: Sequence[Fold], label: Observed) -> 
     The worst fold would set a pooled temperature, so each fold's own gets an equal say.
     """
     rivals = list(_verdicts(folds, label, _SQUARES_PENALTIES, squares=True))
-    taken = next((r for r in reversed(rivals) if r.loss < _CLEARLY * verdict.loss), verdict)
+    taken = next((r for r in reversed(rivals) if not verdict.clearly_beats(r)), verdict)
     owns = (taken.of(fold.rows.held_out) for fold in folds)
     changes = [fit_temperature(own.logits, own.values) for own in owns if len(own.rows)]
     return replace(taken, temperature=taken.temperature * geometric_mean(changes))

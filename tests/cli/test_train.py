@@ -56,6 +56,7 @@ def test_a_folder_of_images_is_trained_evaluated_listed_and_promoted(here):
         (["rows.csv", "--name", "../out"], "cannot name a model"),
         (["rows.csv", "--models", "rows.csv"], "not a folder that can be written"),
         (["rows.csv", "--encoder", "conv"], "needs images"),
+        (["pictures", "--encoder", "conv", "--backbone", "any"], "use --partner"),
         (["rows.csv", "--config", "wild.toml"], "diverged"),
         (["pictures"], "broken.png: not an image"),
     ],

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,9 +12,10 @@ LABEL, SIZE = Target(name="y", classes=("a", "b")), Target(name="size", kind="co
 ROWS = np.arange(20_000)
 
 
-def witness(seed, rows=ROWS):
+def witness(seed, rows=ROWS, noise=1):
     """The exact posterior from one noisy look at a class that is +1 or -1."""
-    look = 2.0 * (rows % 2) - 1 + np.random.default_rng(seed).normal(size=len(rows))
+    look = 2.0 * (rows % 2) - 1 + np.random.default_rng(seed).normal(0, noise, len(rows))
+    look /= noise**2
     return Predictions(LABEL, rows, rows % 2, torch.tensor(np.stack([-look, look], 1)).softmax(1))
 
 
@@ -30,12 +33,21 @@ def test_a_lone_member_keeps_its_own_calibration():
     assert blended is lone
 
 
-def test_numbers_count_by_the_inverse_of_their_squared_error():
+def test_a_far_weaker_member_does_not_spoil_the_other():
+    sure = witness(0, noise=0.4)
+    guessing = replace(sure, predicted=witness(1).predicted.flip(1))
+    shares, blended = blend([guessing, sure])
+    assert shares[0] == 0
+    assert blended.error == sure.error
+
+
+@pytest.mark.parametrize(("spreads", "wanted"), [((1, 1.2), [0.5, 0.5]), ((1, 2), [0.75, 0.25])])
+def test_numbers_count_equally_unless_one_is_clearly_better(spreads, wanted):
     truth, *noise = np.random.default_rng(0).normal(size=(3, len(ROWS)))
     members = [
         Predictions(SIZE, ROWS, truth, torch.tensor(truth + spread * errors).float()[:, None])
-        for spread, errors in zip((1, 2), noise, strict=True)
+        for spread, errors in zip(spreads, noise, strict=True)
     ]
     shares, blended = blend(members)
-    assert shares == pytest.approx([0.8, 0.2], abs=0.01)
-    assert blended.loss == pytest.approx(0.8, abs=0.03)
+    assert shares == wanted
+    assert blended.loss == pytest.approx(np.square(np.multiply(wanted, spreads)).sum(), rel=0.05)

@@ -83,7 +83,9 @@ def test_a_depth_that_the_backbone_cannot_have_is_named(partner, tmp_path):
 
 
 @pytest.mark.parametrize("views", [1, 2])
-def test_a_partner_adds_its_units_to_each_part_and_its_say_to_the_label(partner, tmp_path, views):
+def test_a_partner_adds_its_units_to_each_part_and_its_say_to_the_readouts(
+    partner, tmp_path, views
+):
     data = samples.picture_set(views=views)
     result = trained(data, CONV, partner=partner)
     Store(tmp_path).publish("m", export(result).files)
@@ -96,8 +98,12 @@ def test_a_partner_adds_its_units_to_each_part_and_its_say_to_the_label(partner,
         "gain": [own[:, 16:], theirs[:, 48:]],
     }.items():
         np.testing.assert_allclose(model.encode(x, part=part), torch.cat(pieces, 1), atol=1e-3)
-    logits = result.readouts[0](own) + result.partner.readouts[0](theirs)
-    assert [p["label"] for p in model.classify(x)] == list(samples.SHAPES[logits.argmax(dim=1)])
+    a, b = model.manifest.metrics["member_weights"]["gain"]
+    gain = a * result.readouts[1](own) + b * result.partner.readouts[1](theirs)
+    np.testing.assert_allclose(
+        [p["factors"]["gain"] for p in model.classify(x)], gain[:, 0], atol=1e-3
+    )
+    assert [p["label"] for p in model.classify(x)] == list(samples.pictures(240)[1]["label"][:30])
     assert model.manifest.config["partner"]["backbone"] == "tiny"
     report = (tmp_path / "m/1/report.html").read_text()
     assert "Its partner, on tiny" in report
@@ -117,6 +123,12 @@ def test_a_partner_with_the_main_recipe_resumes_from_its_own_checkpoints(
     )
     for before, after in zip(first.members, resumed.members, strict=True):
         assert torch.equal(before.final.codes, after.final.codes)
+
+
+def test_auto_leaves_a_partner_the_pixels_that_a_dense_encoder_would_drop(partner):
+    quick = {"steps": 5, "units": 32, "channels": [8]}
+    result = trained(samples.picture_set(30, side=48), quick, search=True, partner=partner | quick)
+    assert (result.recipe.encoder, result.partner.spec.height) == ("conv", 48)
 
 
 def test_the_command_line_names_a_partner(partner, tmp_path):

@@ -78,4 +78,4 @@ def _metrics(ensemble: Ensemble) -> dict[str, Any]:
         "accuracy": 1 - label.error,
         "baseline_accuracy": 1 - main.baseline.label.error,
         "factor_errors": {f.target.name: f.error for f in factors if len(f.rows)},
-    }
+    } | ({"member_weights": ensemble.weights} if main.partner else {})
