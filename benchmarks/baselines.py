@@ -23,11 +23,12 @@ from npga.inputs.sources import Columns
 from npga.machine import keep_freed_memory
 from npga.training.defaults import starting_recipe
 from npga.training.encoders.pretrained import Backbone
+from npga.training.encoders.trunk import Trunk
 from npga.training.loop import Context, fit
 from npga.training.pipeline import train
 from npga.training.ranks import joined
 from npga.training.readouts import prediction_error
-from npga.training.recipe import Config
+from npga.training.recipe import Config, Recipe
 from npga.training.splits import Split, at_most, make_splits
 from npga.training.validation import Fold, fit_fold, judge
 
@@ -116,7 +117,9 @@ def methods(context, test, splits):
         return [model.transform(x) for x in reduced]
 
     yield "NCA on them, 32 components", nca
-    backbone = Backbone("facebook/dinov2-small", data.spec, 112).to(context.device)
+    enlarged = data.spec.model_copy(update={"height": 112, "width": 112})
+    trunk = Trunk(Recipe(backbone="facebook/dinov2-small", size=112))
+    backbone = Backbone(trunk, enlarged).to(context.device)
     frozen = [backbone.features(d.samples(backbone.spec)) for d in (data, test)]
     yield "Frozen DINOv2-small", lambda _split: frozen
     label_only = {"alpha": 1, "factors": {"weight": 0}}

@@ -36,12 +36,12 @@ def train(
         Names, Option(metavar="COL", help="Use it, although it looks like an identifier.")
     ] = None,
     encoder: Annotated[
-        Literal["auto", "dense", "conv", "linear", "pretrained"] | None,
+        Literal["auto", "dense", "conv", "linear", "pretrained", "finetuned"] | None,
         Option(envvar="NPGA_ENCODER", help="[default: auto]"),
     ] = None,
-    backbone: Annotated[str | None, Option(help="For pretrained: a hub name or a folder.")] = None,
+    backbone: Annotated[str | None, Option(help="A hub name or a folder.")] = None,
     partner: Annotated[
-        str | None, Option(metavar="BACKBONE", help="Train a pretrained encoder as well.")
+        Names, Option(metavar="BACKBONE", help="Train a pretrained encoder as well.")
     ] = None,
     config: Annotated[Path | None, Option(envvar="NPGA_CONFIG", help="A TOML file.")] = None,
     minutes: Annotated[float | None, Option(envvar="NPGA_MINUTES", help="A time budget.")] = None,
@@ -59,18 +59,19 @@ def train(
     from npga.inputs.dataset import load_dataset
     from npga.machine import keep_freed_memory, require_extra
     from npga.store.versions import Store, check_name
-    from npga.training.recipe import read_config
+    from npga.training.recipe import ON_BACKBONES, read_config
 
     require_extra("train")
-    if backbone and encoder not in (None, "pretrained"):
+    if backbone and encoder not in (None, *ON_BACKBONES):
         raise InputError(
-            f"--backbone is for --encoder pretrained; to add one to {encoder}, use --partner"
+            f"--backbone is for pretrained and finetuned; to add one to {encoder}, use --partner"
         )
     name, store = check_name(name or _name_from(data)), Store(models)
     columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
     recipe = _given(encoder=encoder or (backbone and "pretrained"), backbone=backbone)
     changes = _given(seed=seed, device=device, minutes=minutes, columns=columns, recipe=recipe)
-    settings = read_config(config, changes | _given(partner=partner and {"backbone": partner}))
+    partners = [{"backbone": name} for name in partner] if partner else None
+    settings = read_config(config, changes | _given(partners=partners))
     store.check_writable()
     with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
         dataset = load_dataset(open_data(data, split, data_dir), settings.columns)
@@ -133,7 +134,7 @@ def _summary(manifest: "Manifest") -> str:
         chose += [name for name in ("flip", "rotate") if recipe[name]]
     elif recipe["normalisation"] == "classes":
         chose.append("distances from the classes")
-    if partner := manifest.config.get("partner"):
+    for partner in manifest.config.get("partners", ()):
         chose.append(f"and a {partner['encoder']} partner on {partner['backbone']}")
     lines = [
         f"Chose: {', '.join(chose)}.",

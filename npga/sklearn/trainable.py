@@ -48,7 +48,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    encoder : "auto", "dense", "conv", "linear" or "pretrained".
+    encoder : "auto", "dense", "conv", "linear", "pretrained" or "finetuned".
     units, steps, alpha, beta : as in a config file's recipe. None is chosen from the data.
     recipe : any other settings of the recipe, as a dict.
     search : whether short trials choose the settings that are left open.

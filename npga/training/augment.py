@@ -31,7 +31,7 @@ def augment(
         turn = draws[1] * math.radians(recipe.rotate) * (draws[2] > 0)
         reach = (1 - recipe.crop) / 2 + recipe.shift
         zoom = (1 + recipe.zoom) ** draws[3]
-        window = recipe.crop if recipe.encoder == "conv" else 1  # Only it takes any size.
+        window = recipe.crop if recipe.encoder in ("conv", "finetuned") else 1  # Any size suits.
         planes = _warp(planes, window, draws[4:6] * reach, zoom, turn, flipped)
         values = values.clone()
         for i, target in enumerate(targets[1:], 1):

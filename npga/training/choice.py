@@ -15,7 +15,7 @@ _FEW_LABELS = 1000
 
 def choose(search: Search) -> Trial:
     data, encoder = search.context.data, search.fixed.get("encoder", "auto")
-    if not search.plan.config.search:
+    if not (search.plan.config.search and search.plan.trials):
         return _rehearse(search, search.start(search.preferred(encoder)))
     few = isinstance(data.spec, ImageSpec) and data.label.known.sum() <= _FEW_LABELS
     if few and encoder == "auto" and "normalisation" not in search.fixed:

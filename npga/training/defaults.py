@@ -10,6 +10,7 @@ from npga.inputs.dataset import Dataset
 from npga.inputs.spec import ImageSpec
 from npga.training.encoders.conv import plan_layers
 from npga.training.encoders.gradients import descriptor_shape
+from npga.training.encoders.trunk import operations
 from npga.training.recipe import Changes, Recipe
 
 _MOST_LINEAR_UNITS = 1024
@@ -21,8 +22,16 @@ _ROWS: dict[str, Any] = {
     "learning_rate": 0.01,
     "label": {"kernel": "rbf"},
 }
+_FINETUNED: dict[str, Any] = {"normalisation": "dataset", "size": None}
 _ROWS_DECAY = 500
 """Weight decay times steps: strong for small tables, and fading as the data grows."""
+
+
+def with_backbone(settings: Changes) -> Changes:
+    """Fine-tuning makes many passes, so its usual backbone is smaller than the frozen one."""
+    if settings.get("encoder") == "finetuned" and "backbone" not in settings:
+        return {"backbone": "microsoft/resnet-18", "size": 96, **settings}
+    return settings
 
 
 def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float) -> Recipe:
@@ -30,10 +39,13 @@ def starting_recipe(encoder: str, data: Dataset, fixed: Changes, seconds: float)
     spec, classes = data.spec, len(data.label.target.classes)
     # A GP needs rows of one class to meet in a batch.
     batch = int(np.clip(16 * math.ceil(classes / 6), 64 if len(data) < 5000 else 128, 256))
-    if encoder == "conv" and fixed.get("normalisation") == "gradients":
+    if encoder in ("conv", "finetuned") and fixed.get("normalisation") == "gradients":
         raise InputError('the normalisation "gradients" is for the dense and linear encoders')
     if encoder == "conv" and isinstance(spec, ImageSpec):
         defaults, epochs, least = _conv(spec, classes), 80, 400
+    elif encoder == "finetuned" and isinstance(spec, ImageSpec):
+        defaults, epochs, least = _conv(spec, classes) | _FINETUNED, 10, 200
+        batch = min(batch, max(64, batch // 2))
     elif encoder == "conv":
         raise InputError("the conv encoder needs images, but this data is rows of numbers")
     elif isinstance(spec, ImageSpec):
@@ -68,6 +80,8 @@ def step_seconds(recipe: Recipe, data: Dataset) -> float:
     if recipe.encoder == "conv" and isinstance(spec, ImageSpec):
         layers = plan_layers(spec, (*recipe.channels, recipe.units))
         work = 6 * recipe.crop**2 * sum(layer.products for layer in layers) / 120e9
+    elif recipe.encoder == "finetuned":
+        work = 3 * operations(recipe.backbone, recipe.depth, recipe.size) / 120e9
     else:
         work = 10 * _inputs(recipe, data) * recipe.units / 130e9
     return 1e-3 + heads + rows * work

@@ -1,4 +1,4 @@
-"""The exported model: one trained encoder, or it and its partner, as one code with its readouts."""
+"""The exported model: a trained encoder and any partners, as one code with its readouts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from npga.training.pipeline import Trained
 from npga.training.readouts import Readout
 from npga.training.validation import Predictions, fit_temperature
 
-_SHARES = (0.5, 0.0, 0.25, 0.75, 1.0)
-"""The partner's."""
+_OTHER_SAYS = (0, 1 / 3, 3)
+"""One member's say, where each of the others has 1."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Ensemble:
 def assemble(trained: Trained) -> Ensemble:
     """The members' readouts are blended, not refitted.
 
-    Each member all but solves the training rows, so a readout that was fitted on both codes
-    would follow whichever solves them more exactly, and lose the other's second opinion.
+    Each member all but solves the training rows, so a readout that was fitted on all the codes
+    would follow whichever solves them most exactly, and lose the others' second opinions.
     """
     members = trained.members
     pieces: dict[str, list[tuple[int, slice]]] = {}
@@ -71,21 +71,22 @@ def blend(members: Sequence[Predictions]) -> tuple[list[float], Predictions]:
     first, rows = members[0], reduce(np.intersect1d, (member.rows for member in members))
     if len(members) == 1 or not len(rows):
         return [1 / len(members)] * len(members), first
-    main, partner = (member.of(rows) for member in members)
-    equal, *others = (_mix(main, partner, share) for share in _SHARES)
-    best = min(others, key=lambda mix: mix[1].loss)
+    members, alike = [member.of(rows) for member in members], torch.ones(len(members))
+    equal = _mix(members, alike)
+    uneven = (alike + (say - 1) * one for one in alike.diag() for say in _OTHER_SAYS)
+    best = min((_mix(members, says) for says in uneven), key=lambda mix: mix[1].loss)
     return best if best[1].clearly_beats(equal[1]) else equal
 
 
-def _mix(main: Predictions, partner: Predictions, share: float) -> tuple[list[float], Predictions]:
-    gain = 1.0
-    if main.target.kind == "discrete":
-        logits = main.logits.lerp(partner.logits, share)
-        gain = 1 / fit_temperature(logits, main.values)
-        predicted = (gain * logits).softmax(dim=1)
+def _mix(members: Sequence[Predictions], says: Tensor) -> tuple[list[float], Predictions]:
+    first, shares = members[0], says / says.sum()
+    if first.target.kind == "discrete":
+        logits = torch.stack([member.logits.float() for member in members], dim=2)
+        shares /= fit_temperature(logits @ shares, first.values)
+        predicted = (logits @ shares).softmax(dim=1)
     else:
-        predicted = main.predicted.lerp(partner.predicted, share)
-    return [gain * (1 - share), gain * share], replace(main, predicted=predicted)
+        predicted = torch.stack([member.predicted for member in members], dim=2) @ shares
+    return shares.tolist(), replace(first, predicted=predicted)
 
 
 def _interleave(pieces: dict[str, list[tuple[int, slice]]], codes: Sequence[Tensor]) -> Tensor:

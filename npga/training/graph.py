@@ -1,11 +1,15 @@
 """A small builder for ONNX graphs, with which each module writes its own inference step."""
 
+import copy
+import logging
+import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
-from torch import Tensor
+from torch import Tensor, nn
 
 from npga.inputs.spec import Array, InputSpec
 
@@ -38,6 +42,29 @@ class Graph:
         info = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
         (self.proto.output if output else self.proto.value_info).append(info)
         return self.op("Identity", value, name=name)
+
+    def traced(self, module: nn.Module, x: str, example: Tensor) -> str:
+        """Add the nodes of a module that cannot write its own, as torch.onnx finds them."""
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                copy.deepcopy(module).cpu(),
+                (example,),
+                dynamic_shapes=({0: "N"},),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        inner = onnx.compose.add_prefix(
+            program.model_proto, f"traced_{len(self.proto.node)}/"
+        ).graph
+        self.op("Identity", x, name=inner.input[0].name)
+        for node in inner.node:
+            node.ClearField("metadata_props")  # Stack traces, with the trainer's paths in them.
+        self.proto.node.extend(inner.node)
+        self.proto.initializer.extend(inner.initializer)
+        return str(inner.output[0].name)
 
     def serialise(self) -> bytes:
         opsets = [helper.make_opsetid("", OPSET)]

@@ -89,7 +89,7 @@ class _Fit:
         )
         self.noise = torch.Generator(device)
         adam = recipe.optimiser == "adamw"
-        self.optimiser = AdamW(self.network, recipe) if adam else ConjugateGradients(self.network)
+        self.optimiser = AdamW(self.network) if adam else ConjugateGradients(self.network)
         self.bfloat16 = recipe.precision == "bfloat16" or (
             recipe.precision == "auto" and adam and ranks.has_bfloat16(device)
         )

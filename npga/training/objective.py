@@ -12,6 +12,7 @@ from npga.training.encoders.base import Encoder
 from npga.training.encoders.conv import ConvEncoder
 from npga.training.encoders.dense import DenseEncoder, LinearEncoder
 from npga.training.encoders.distances import ByClass
+from npga.training.encoders.finetuned import FineTunedEncoder
 from npga.training.encoders.gradients import Gradients
 from npga.training.encoders.normalisation import ByColumn, ByDataset, ByImage, Local, Normaliser
 from npga.training.guidance import GPGuidance, ParametricGuidance
@@ -133,6 +134,9 @@ def _make_encoder(
         return ConvEncoder(
             normaliser, spec, (*recipe.channels, recipe.units), recipe.crop, generator
         )
+    if recipe.encoder == "finetuned":
+        assert isinstance(spec, ImageSpec)
+        return FineTunedEncoder(normaliser, spec, recipe, generator)
     if recipe.encoder == "linear":
         return LinearEncoder(normaliser, sample, parts, generator)
     return DenseEncoder(

@@ -1,6 +1,7 @@
 """One update from one minibatch: AdamW, or the paper's conjugate gradients."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 from torch.optim.adamw import adamw
 
-from npga.training.recipe import Recipe
+from npga.training.objective import Network
 
 Evaluate: TypeAlias = Callable[[], Tensor]
 """Returns the minibatch's loss terms and leaves their gradient in the parameters."""
@@ -22,8 +23,8 @@ class AdamW:
     and which spares each run the seconds that torch.optim.AdamW spends importing the compiler.
     """
 
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
-        self.recipe = recipe
+    def __init__(self, network: Network) -> None:
+        self.recipe, self.paces = network.recipe, network.encoder.paces()
         self.parameters = dict(network.named_parameters())
         self.state: dict[str, Tensor] = {}
         for name, value in self.parameters.items():
@@ -33,7 +34,16 @@ class AdamW:
 
     def step(self, evaluate: Evaluate, progress: float) -> Tensor:
         losses = evaluate()
-        used = {name: p for name, p in self.parameters.items() if p.grad is not None}
+        rate = self.recipe.learning_rate * min(progress / 0.15, (1 - progress) / 0.85)
+        by_pace: dict[float, dict[str, nn.Parameter]] = defaultdict(dict)
+        for name, parameter in self.parameters.items():
+            if parameter.grad is not None:
+                by_pace[self.paces.get(parameter, 1)][name] = parameter
+        for pace, used in by_pace.items():
+            self._update(used, pace * rate)
+        return losses
+
+    def _update(self, used: dict[str, nn.Parameter], rate: float) -> None:
         means, squares, steps = (
             [self.state[f"{name}.{kind}"] for name in used] for kind in ("mean", "square", "steps")
         )
@@ -48,12 +58,11 @@ class AdamW:
             amsgrad=False,
             beta1=0.9,
             beta2=0.99,
-            lr=self.recipe.learning_rate * min(progress / 0.15, (1 - progress) / 0.85),
+            lr=rate,
             weight_decay=self.recipe.weight_decay,
             eps=1e-8,
             maximize=False,
         )
-        return losses
 
 
 class ConjugateGradients:

@@ -10,18 +10,20 @@ from torch import Tensor
 from npga.errors import InputError
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 from npga.training.choice import choose
+from npga.training.defaults import with_backbone
 from npga.training.encoders.pretrained import Backbone
+from npga.training.encoders.trunk import Trunk
 from npga.training.loop import Context
 from npga.training.plan import Plan, make_plan
 from npga.training.readouts import Readout
-from npga.training.recipe import Changes, Config, Recipe
+from npga.training.recipe import ON_BACKBONES, Changes, Config, Recipe
 from npga.training.search import Search
 from npga.training.splits import Split, missing_classes
 from npga.training.trial import Trial
 from npga.training.validation import Fold, Verdict, fit_fold, for_longer_fit, judge
 
-_PARTNER_SHARE = 0.2
-"""Of a budget that the user set."""
+_PARTNER_SHARE = 0.5
+"""Each partner's, beside the main encoder's 1, of a budget that the user set."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,10 @@ class Trained:
     context: Context
     config: Config
     spec: InputSpec
+    trunk: Trunk | None
+    """The published model that it started from."""
     backbone: Backbone | None
+    """The frozen step that comes before the network."""
     final: Fold
     readouts: Sequence[Readout]
     chosen: Trial
@@ -39,7 +44,7 @@ class Trained:
     verdicts: Sequence[Verdict]
     baseline: Trial
     trials: Sequence[tuple[str, int, float]]
-    partner: "Trained | None" = None
+    partners: Sequence["Trained"] = ()
 
     @property
     def recipe(self) -> Recipe:
@@ -47,7 +52,7 @@ class Trained:
 
     @property
     def members(self) -> list["Trained"]:
-        return [self, self.partner] if self.partner else [self]
+        return [self, *self.partners]
 
     @property
     def method(self) -> str:
@@ -72,33 +77,47 @@ def train(context: Context, config: Config) -> Trained:
     plan = make_plan(data, config)
     if note := missing_classes(data, plan.splits):
         progress.say(note)
-    # Both are loaded first, so that a wrong name costs no training.
-    encoder = config.recipe.get("encoder", "auto")
-    backbone = _load(context, config.recipe) if encoder == "pretrained" else None
-    second = None if config.partner is None else _load(context, config.partner)
+    # All are loaded first, so that a wrong name costs no training.
+    recipe = with_backbone(config.recipe)
+    partners = [with_backbone({"encoder": "pretrained"} | settings) for settings in config.partners]
+    trunk, *trunks = (_load(context, settings) for settings in (recipe, *partners))
 
-    search = Search(context, _with_share(plan, 1 - _PARTNER_SHARE * bool(second)), config.recipe)
-    if second:  # It will see the main encoder's input, and a dense encoder's is a thumbnail.
-        search.fixed = {**search.fixed, "encoder": search.preferred(encoder)}
+    share = 1 / (1 + _PARTNER_SHARE * len(partners))
+    search = Search(context, _with_share(plan, share), recipe)
+    if partners:  # They will see the main encoder's input, and a dense encoder's is a thumbnail.
+        encoder = search.preferred(recipe.get("encoder", "auto"))
+        search.fixed = {**search.fixed, "encoder": encoder}
     progress.say("Held-out error:")
     baseline = search.baseline("logistic regression on the input")
-    trained = _train_encoder(search, config, baseline, backbone)
-    if second is None:
-        return trained
-    assert isinstance(trained.spec, ImageSpec)
-    second.spec = trained.spec  # One graph has one input.
-    apart = replace(context, checkpoints=context.checkpoints and context.checkpoints.of("partner"))
-    search = Search(apart, _with_share(plan, _PARTNER_SHARE), config.partner or {})
-    return replace(trained, partner=_train_encoder(search, config, baseline, second))
+    main = _train_encoder(search, config, baseline, trunk)
+
+    def partner(i: int) -> Trained:
+        apart = replace(context, checkpoints=context.checkpoints and context.checkpoints.of(str(i)))
+        search = Search(apart, _with_share(plan, _PARTNER_SHARE * share), partners[i])
+        return _train_encoder(search, config, baseline, trunks[i], main.spec)
+
+    return replace(main, partners=[partner(i) for i in range(len(partners))])
 
 
 def _train_encoder(
-    search: Search, config: Config, baseline: Trial, backbone: Backbone | None
+    search: Search,
+    config: Config,
+    baseline: Trial,
+    trunk: Trunk | None,
+    spec: InputSpec | None = None,
 ) -> Trained:
-    context, data = search.context, search.context.data
-    if backbone:
-        search = _on_features(search, backbone)
-        search.baseline("logistic regression on the backbone's features")
+    """A partner is given its `spec`, since one graph has one input."""
+    context, data, backbone = search.context, search.context.data, None
+    if trunk:
+        spec = spec or _input_for(trunk, data.spec, search.fixed)
+        assert isinstance(spec, ImageSpec)
+        if search.fixed["encoder"] == "finetuned":
+            resized = replace(context, data=replace(data, spec=spec))
+            search = replace(search, context=resized, plan=replace(search.plan, trials=False))
+        else:
+            backbone = Backbone(trunk, spec).to(context.device)
+            search = _on_features(search, backbone)
+            search.baseline("logistic regression on the backbone's features")
     chosen = choose(search)
     final = _refit(search.context, chosen) if search.plan.refit else chosen.folds[0]
     context.progress.begin("readouts")
@@ -109,9 +128,19 @@ def _train_encoder(
         verdict.readout(final.space, observed.values[final.rows.train])
         for verdict, observed in zip(verdicts, data.targets, strict=True)
     ]
-    spec = backbone.spec if backbone else context.spec(chosen.recipe)
+    spec = spec or context.spec(chosen.recipe)
     return Trained(
-        context, config, spec, backbone, final, readouts, chosen, verdicts, baseline, search.record
+        context,
+        config,
+        spec,
+        trunk,
+        backbone,
+        final,
+        readouts,
+        chosen,
+        verdicts,
+        baseline,
+        search.record,
     )
 
 
@@ -130,18 +159,30 @@ def _with_share(plan: Plan, share: float) -> Plan:
     return replace(plan, config=plan.config.model_copy(update={"minutes": minutes}))
 
 
-def _load(context: Context, settings: Changes) -> Backbone:
-    recipe, spec = Recipe().changed(settings), context.data.spec
-    if not isinstance(spec, ImageSpec):
-        raise InputError("the pretrained encoder needs images, but this data is rows of numbers")
+def _load(context: Context, settings: Changes) -> Trunk | None:
+    recipe = Recipe().changed(settings)
+    if recipe.encoder not in ON_BACKBONES:
+        return None
+    if not isinstance(context.data.spec, ImageSpec):
+        raise InputError(
+            f"the {recipe.encoder} encoder needs images, but this data is rows of numbers"
+        )
     context.progress.begin(f"loading {recipe.backbone}")
-    return Backbone(recipe.backbone, spec, recipe.size, recipe.depth).to(context.device)
+    return Trunk(recipe)
+
+
+def _input_for(trunk: Trunk, spec: InputSpec, settings: Changes) -> ImageSpec:
+    """The trunk's own size, but an encoder that augments small images does so before they grow."""
+    assert isinstance(spec, ImageSpec)
+    if settings["encoder"] == "finetuned" and spec.height * spec.width <= trunk.side**2:
+        return spec
+    return spec.model_copy(update={"height": trunk.side, "width": trunk.side})
 
 
 def _on_features(search: Search, backbone: Backbone) -> Search:
     """A search over the same data, with the backbone's features in place of its images."""
     context, data = search.context, search.context.data
-    context.progress.begin(f"features from {backbone.name}")
+    context.progress.begin(f"features from {backbone.trunk.name}")
     features = backbone.features(data.samples(backbone.spec), context.progress.advance)
     rows = replace(data, spec=RowSpec.unnamed(features.shape[1]), samples=lambda _spec: features)
     its_own = ("encoder", "backbone", "depth", "size")

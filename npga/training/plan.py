@@ -23,16 +23,20 @@ class Plan:
     trial_splits: Sequence[Split]
     """The first of them, which hold enough rows to compare settings on."""
     refit: bool
+    trials: bool = True
+    """Whether the encoder is quick enough for them. If not, rehearsals get half of the time."""
 
     @property
     def trial_seconds(self) -> float:
         """Trials on few groups decide little, so they give way to the extra folds' rehearsals."""
-        return self.config.seconds * (0.1 if len(self.splits) > len(self.trial_splits) else 0.15)
+        share = 0.1 if len(self.splits) > len(self.trial_splits) else 0.15
+        return self.config.seconds * share * self.trials
 
     @property
     def rehearsal_seconds(self) -> float:
         """For one recipe's held-out fits, before a refit."""
-        return (self.config.seconds * _CHOOSING - self.trial_seconds) * self.refit
+        share = _CHOOSING if self.trials else (_CHOOSING + _FINAL) / 2
+        return (self.config.seconds * share - self.trial_seconds) * self.refit
 
     @property
     def final_seconds(self) -> float:

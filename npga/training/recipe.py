@@ -19,11 +19,12 @@ KernelName: TypeAlias = Literal["rbf", "linear", "arcsine", "periodic"]
 Changes: TypeAlias = Mapping[str, Any]
 
 DEFAULT_MINUTES = 8
+ON_BACKBONES = ("pretrained", "finetuned")
 
 
-def _optional() -> Any:
+def _optional(unset: object = None) -> Any:
     """A setting that is written only when set. Checkpoints are found by what is written."""
-    return Field(default=None, exclude_if=lambda value: value is None)
+    return Field(default=unset, exclude_if=lambda value: value == unset)
 
 
 class HeadSettings(Frozen):
@@ -44,7 +45,7 @@ class HeadSettings(Frozen):
 class Recipe(Frozen):
     """Everything that decides one fit, given the data and a seed."""
 
-    encoder: Literal["auto", "dense", "conv", "linear", "pretrained"] = "auto"
+    encoder: Literal["auto", "dense", "conv", "linear", "pretrained", "finetuned"] = "auto"
     backbone: str = "facebook/dinov2-small"
     depth: PositiveInt | None = _optional()
     """How many of the backbone's stages or layers to keep."""
@@ -88,8 +89,10 @@ class Recipe(Frozen):
         return Recipe.model_validate(merge(self.model_dump(), *changes))
 
     def sized(self, spec: InputSpec) -> InputSpec:
-        """The data's input at this recipe's resolution."""
-        return spec.with_side(self.size) if isinstance(spec, ImageSpec) and self.size else spec
+        """The data's input at this recipe's resolution. A trunk resizes what it is given."""
+        if isinstance(spec, ImageSpec) and self.size and self.encoder != "finetuned":
+            return spec.with_side(self.size)
+        return spec
 
     def head(self, column: str, is_label: bool) -> HeadSettings:
         shared = self.label if is_label else self.factors
@@ -110,8 +113,8 @@ class Config(Frozen):
     """The steps of the held-out fits that come before a refit."""
     columns: Columns = Columns()
     recipe: dict[str, Any] = Field(default_factory=dict)
-    partner: dict[str, Any] | None = _optional()
-    """The recipe of a pretrained encoder that is trained beside the main one."""
+    partners: tuple[dict[str, Any], ...] = _optional(())
+    """The recipes of encoders on backbones, which are trained beside the main one."""
 
     @property
     def seconds(self) -> float:
@@ -123,11 +126,11 @@ def read_config(path: Path | None = None, changes: Changes | None = None) -> Con
     with _naming_the_setting():
         config = Config.model_validate(merge(_read_toml(path) if path else {}, changes or {}))
         _check(config.recipe)
-    if config.partner is not None:
-        with _naming_the_setting("partner"):
-            _check(config.partner)
-        if config.partner.get("encoder", "pretrained") != "pretrained":
-            raise InputError("setting partner.encoder: a partner is always pretrained")
+    for partner in config.partners:
+        with _naming_the_setting("partners"):
+            _check(partner)
+        if partner.get("encoder", "pretrained") not in ON_BACKBONES:
+            raise InputError("setting partners.encoder: a partner is pretrained or finetuned")
     return config
 
 

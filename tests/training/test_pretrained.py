@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -9,37 +7,29 @@ from npga.errors import InputError, NotFoundError
 from npga.store.versions import Store
 from npga.training.checkpoints import Checkpoints
 from npga.training.encoders.pretrained import Backbone
+from npga.training.encoders.trunk import Trunk
 from npga.training.export.folder import export
 from npga.training.loop import Context
 from npga.training.pipeline import train
-from npga.training.recipe import read_config
+from npga.training.recipe import Recipe, read_config
 from tests import samples
+from tests.backbones import resnet, saved, transformers, vit
 from tests.processes import succeed
 from tests.recipes import CONV, QUICK_TOML, fitted, trained
 
-transformers = pytest.importorskip("transformers")
 
-
-def saved(backbone, folder):
-    backbone.save_pretrained(folder)
-    statistics = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
-    (folder / "preprocessor_config.json").write_text(json.dumps(statistics))
-    return str(folder)
+def trunk(name, depth):
+    return Trunk(Recipe(backbone=name, size=32, depth=depth))
 
 
 @pytest.fixture(scope="module")
 def partner(tmp_path_factory):
-    transformers.set_seed(0)
-    shape = transformers.ResNetConfig(hidden_sizes=[32, 48, 64], depths=[1, 1, 1])
-    name = saved(transformers.ResNetModel(shape), tmp_path_factory.mktemp("backbones") / "tiny")
+    name = saved(resnet(), tmp_path_factory.mktemp("backbones") / "tiny")
     return {"backbone": name, "depth": 2, "size": 32, "units": 96, "steps": 60}
 
 
 def test_a_backbone_from_a_folder_is_exported_with_its_npga_as_one_graph(tmp_path, images):
-    transformers.set_seed(0)
-    shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 28}
-    backbone = transformers.Dinov2Model(transformers.Dinov2Config(**shape))
-    name = saved(backbone.half(), tmp_path / "tiny")  # As many are published.
+    name = saved(vit().half(), tmp_path / "tiny")  # As many are published.
     recipe = {"encoder": "pretrained", "backbone": name, "size": 42, "steps": 60}
     folder = fitted(samples.picture_set(), recipe)
     assert not any(
@@ -64,22 +54,22 @@ def test_a_folder_that_is_no_backbone_is_named(tmp_path):
 
 def test_depth_keeps_the_early_stages_and_a_backbone_resizes_what_it_is_given(partner, images):
     spec = samples.picture_set().spec
-    whole, cut = (Backbone(partner["backbone"], spec, 32, depth) for depth in (None, 2))
+    whole, cut = (trunk(partner["backbone"], depth) for depth in (None, 2))
     enlarged = torch.nn.functional.interpolate(
         torch.tensor(images).movedim(3, 1).float(), 32, mode="bicubic"
     )
     stages = whole.model((enlarged / 255 - 0.5) / 0.25, output_hidden_states=True).hidden_states
-    cut.spec = spec
-    np.testing.assert_allclose(cut.features(images), stages[2].mean(dim=(2, 3)), atol=1e-4)
+    np.testing.assert_allclose(
+        Backbone(cut, spec).features(images), stages[2].mean(dim=(2, 3)).detach(), atol=1e-4
+    )
 
 
 def test_a_depth_that_the_backbone_cannot_have_is_named(partner, tmp_path):
-    spec = samples.picture_set().spec
     with pytest.raises(InputError, match="depth is 4, but tiny has 3"):
-        Backbone(partner["backbone"], spec, 32, 4)
+        trunk(partner["backbone"], 4)
     shape = transformers.ConvNextConfig(hidden_sizes=[8, 16], depths=[1, 1], num_stages=2)
     with pytest.raises(InputError, match="does not run without its last stages"):
-        Backbone(saved(transformers.ConvNextModel(shape), tmp_path), spec, 32, 1)
+        trunk(saved(transformers.ConvNextModel(shape), tmp_path), 1)
 
 
 @pytest.mark.parametrize("views", [1, 2])
@@ -87,7 +77,7 @@ def test_a_partner_adds_its_units_to_each_part_and_its_say_to_the_readouts(
     partner, tmp_path, views
 ):
     data = samples.picture_set(views=views)
-    result = trained(data, CONV, partner=partner)
+    result = trained(data, CONV, partners=[partner])
     Store(tmp_path).publish("m", export(result).files)
     model, x = npga.load(tmp_path / "m"), data.samples(data.spec)[:30]
     assert model.spec == data.spec
@@ -99,14 +89,14 @@ def test_a_partner_adds_its_units_to_each_part_and_its_say_to_the_readouts(
     }.items():
         np.testing.assert_allclose(model.encode(x, part=part), torch.cat(pieces, 1), atol=1e-3)
     a, b = model.manifest.metrics["member_weights"]["gain"]
-    gain = a * result.readouts[1](own) + b * result.partner.readouts[1](theirs)
+    gain = a * result.readouts[1](own) + b * result.partners[0].readouts[1](theirs)
     np.testing.assert_allclose(
         [p["factors"]["gain"] for p in model.classify(x)], gain[:, 0], atol=1e-3
     )
     assert [p["label"] for p in model.classify(x)] == list(samples.pictures(240)[1]["label"][:30])
-    assert model.manifest.config["partner"]["backbone"] == "tiny"
+    assert model.manifest.config["partners"][0]["backbone"] == "tiny"
     report = (tmp_path / "m/1/report.html").read_text()
-    assert "Its partner, on tiny" in report
+    assert "A partner, on tiny" in report
     assert partner["backbone"] not in report + model.manifest.model_dump_json()
 
 
@@ -115,7 +105,12 @@ def test_a_partner_with_the_main_recipe_resumes_from_its_own_checkpoints(
 ):
     monkeypatch.setattr("npga.training.checkpoints.INTERVAL", 0)
     recipe = partner | {"encoder": "pretrained", "depth": 1, "steps": 10}
-    settings = {"search": False, "folds": 1, "recipe": recipe, "partner": recipe | {"depth": 2}}
+    settings = {
+        "search": False,
+        "folds": 1,
+        "recipe": recipe,
+        "partners": [recipe | {"depth": 2}, recipe | {"depth": 3}],
+    }
     data, config = samples.picture_set(60), read_config(changes=settings)
     first, resumed = (
         train(Context(data, checkpoints=Checkpoints(tmp_path, resume)), config)
@@ -127,12 +122,14 @@ def test_a_partner_with_the_main_recipe_resumes_from_its_own_checkpoints(
 
 def test_auto_leaves_a_partner_the_pixels_that_a_dense_encoder_would_drop(partner):
     quick = {"steps": 5, "units": 32, "channels": [8]}
-    result = trained(samples.picture_set(30, side=48), quick, search=True, partner=partner | quick)
-    assert (result.recipe.encoder, result.partner.spec.height) == ("conv", 48)
+    result = trained(
+        samples.picture_set(30, side=48), quick, search=True, partners=[partner | quick]
+    )
+    assert (result.recipe.encoder, result.partners[0].spec.height) == ("conv", 48)
 
 
 def test_the_command_line_names_a_partner(partner, tmp_path):
-    (tmp_path / "quick.toml").write_text(QUICK_TOML + "[partner]\nsize = 32\nsteps = 10\n")
+    (tmp_path / "quick.toml").write_text(QUICK_TOML)
     options = ["--config", tmp_path / "quick.toml", "--partner", partner["backbone"]]
     succeed(
         "train", samples.write_folder(tmp_path / "toys", 30), *options, "--models", tmp_path / "m"
@@ -143,13 +140,16 @@ def test_the_command_line_names_a_partner(partner, tmp_path):
 def test_a_partner_that_cannot_be_loaded_fails_before_any_training(tmp_path, monkeypatch):
     monkeypatch.delattr("npga.training.search.fit_fold")
     with pytest.raises(NotFoundError, match="cannot be loaded"):
-        trained(samples.picture_set(), CONV, partner={"backbone": str(tmp_path)})
+        trained(samples.picture_set(), CONV, partners=[{"backbone": str(tmp_path)}])
 
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [({"dept": 2}, "partner.dept: there is no such"), ({"encoder": "conv"}, "always pretrained")],
+    [
+        ({"dept": 2}, "partners.dept: there is no such"),
+        ({"encoder": "conv"}, "pretrained or finetuned"),
+    ],
 )
 def test_a_wrong_setting_of_the_partner_is_named(settings, cause):
     with pytest.raises(InputError, match=cause):
-        read_config(changes={"partner": settings})
+        read_config(changes={"partners": [settings]})

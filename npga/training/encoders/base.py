@@ -30,6 +30,10 @@ class Encoder(nn.Module):
         """f(x; psi) and what it should equal, each (N, K)."""
         raise NotImplementedError
 
+    def paces(self) -> dict[Tensor, float]:
+        """The parameters that learn at a share of the learning rate, with their shares."""
+        return {}
+
     def freeze(self, sample: Tensor) -> None:
         """Set the int8 scales on raw samples, and round the weights. Readouts come after."""
         raise NotImplementedError

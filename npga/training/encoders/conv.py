@@ -12,12 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from npga.inputs.spec import ImageSpec
-from npga.training.augment import window_side
-from npga.training.encoders.base import Encoder
 from npga.training.encoders.normalisation import Normaliser
+from npga.training.encoders.windowed import WindowedEncoder
 from npga.training.graph import Graph, quantise, snapped
 
-_DECODED_SIDE = 16
 _EPSILON = 1e-5
 _HEADROOM = 1.5
 """A channel's int8 range, over the largest activation that calibration saw in it."""
@@ -104,12 +102,8 @@ class Block(nn.Module):
         return x
 
 
-class ConvEncoder(Encoder):
-    """Blocks, then each last channel's largest response. The decoder draws a thumbnail.
-
-    Trained on windows of `crop` of a side, it is tested on the central one: more background than
-    it has ever seen would shift those responses.
-    """
+class ConvEncoder(WindowedEncoder):
+    """Blocks, then each last channel's largest response."""
 
     def __init__(
         self,
@@ -119,24 +113,12 @@ class ConvEncoder(Encoder):
         crop: float,
         generator: torch.Generator,
     ) -> None:
-        super().__init__(normaliser, widths[-1])
-        self.window = [_central(side, crop) for side in (spec.height, spec.width)]
+        super().__init__(normaliser, spec, widths[-1], crop)
         self.blocks = [Block(layer, generator) for layer in plan_layers(spec, widths)]
         self.layers = nn.ModuleList(self.blocks)
-        self.thumbnail = (min(spec.height, _DECODED_SIDE), min(spec.width, _DECODED_SIDE))
-        outputs = len(spec.views) * spec.channels * math.prod(self.thumbnail)
-        self.decoder = nn.Parameter(torch.zeros(outputs, self.units))
-        self.decoder_bias = nn.Parameter(torch.zeros(outputs))
-
-    def prepare(self, inputs: Tensor) -> Tensor:
-        return inputs if self.training else inputs[:, :, *self.window]
 
     def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:  # noqa: ARG002
         return self._activations(inputs)[-1].flatten(1)
-
-    def reconstruct(self, codes: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        drawn = functional.linear(codes / math.sqrt(self.units), self.decoder, self.decoder_bias)
-        return drawn, functional.adaptive_avg_pool2d(inputs, self.thumbnail).flatten(1)
 
     @torch.no_grad()
     def freeze(self, sample: Tensor) -> None:
@@ -155,9 +137,7 @@ class ConvEncoder(Encoder):
     def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
         """The first block stays in float32: with so few input planes, int8 is no quicker."""
         op, (first, *_, last), whole = graph.op, self.blocks, slice(None)
-        starts, stops = [w.start for w in self.window], [w.stop for w in self.window]
-        x = op("Slice", self.normaliser.emit(graph, x), starts, stops, [2, 3])
-        x = first.emit(graph, x, whole)
+        x = first.emit(graph, self.emit_window(graph, x), whole)
         if int8:
             x = op("QuantizeLinear", x, first.steps, np.zeros(len(first.steps), np.uint8), axis=1)
         for before, block in pairwise(self.blocks[:-1]):
@@ -180,12 +160,7 @@ class ConvEncoder(Encoder):
         return outputs[1:]
 
     def _last_map(self) -> list[int]:
-        sides = [window.stop - window.start for window in self.window]
+        sides = self.window_sides
         for block in self.blocks:
             sides = [-(-side // block.layer.stride) >> block.layer.pooled for side in sides]
         return sides
-
-
-def _central(side: int, crop: float) -> slice:
-    length = window_side(side, crop)
-    return slice((side - length) // 2, (side + length) // 2)

@@ -33,7 +33,7 @@ def export(trained: Trained) -> Folder:
     verify(exact, checked, codes, ensemble.readouts)
 
     files, int8 = {GRAPHS["float32"]: exact}, None
-    if isinstance(spec, ImageSpec) and not any(member.backbone for member in ensemble.members):
+    if isinstance(spec, ImageSpec) and not any(member.trunk for member in ensemble.members):
         tested = gate.unseen_samples(samples, trained.final.scaled_on)
         rounded = build_graph(ensemble, int8=True)
         int8 = gate.measure(exact, rounded, tested, ensemble.parts)
@@ -59,15 +59,16 @@ def export(trained: Trained) -> Folder:
 
 def _config(trained: Trained) -> dict[str, Any]:
     """The run's settings, with the recipes as they were in the end."""
-    recipes = dict(zip(("recipe", "partner"), map(_recipe, trained.members), strict=False))
+    recipe, *partners = map(_recipe, trained.members)
+    recipes = {"recipe": recipe} | ({"partners": partners} if partners else {})
     versions = {"npga": npga.__version__, "torch": str(torch.__version__)}
     return trained.config.model_dump(mode="json") | recipes | {"versions": versions}
 
 
 def _recipe(member: Trained) -> dict[str, Any]:
     recipe = member.recipe.model_dump(mode="json", exclude={"backbone", "depth"})
-    if backbone := member.backbone:
-        recipe |= {"backbone": backbone.name, "depth": backbone.depth, "size": backbone.side}
+    if trunk := member.trunk:
+        recipe |= {"backbone": trunk.name, "depth": trunk.depth, "size": trunk.side}
     return recipe
 
 
@@ -78,4 +79,4 @@ def _metrics(ensemble: Ensemble) -> dict[str, Any]:
         "accuracy": 1 - label.error,
         "baseline_accuracy": 1 - main.baseline.label.error,
         "factor_errors": {f.target.name: f.error for f in factors if len(f.rows)},
-    } | ({"member_weights": ensemble.weights} if main.partner else {})
+    } | ({"member_weights": ensemble.weights} if main.partners else {})
