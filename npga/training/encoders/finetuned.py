@@ -26,7 +26,7 @@ class FineTunedEncoder(WindowedEncoder):
         self, normaliser: Normaliser, spec: ImageSpec, recipe: Recipe, generator: torch.Generator
     ) -> None:
         super().__init__(normaliser, spec, recipe.units, recipe.crop)
-        self.colours = nn.Parameter(_colours(spec))
+        self.colours = nn.Buffer(_colours(spec))
         self.trunk = Trunk(recipe)
         weight = torch.randn(self.units, self.trunk.width, generator=generator)
         self.weight = nn.Parameter(weight / math.sqrt(3 * self.trunk.width))
@@ -47,7 +47,7 @@ class FineTunedEncoder(WindowedEncoder):
     def paces(self) -> dict[Tensor, float]:
         normed = any(isinstance(module, nn.BatchNorm2d) for module in self.trunk.modules())
         pace = _PACE_WITH_BATCH_NORM if normed else _PACE_WITHOUT
-        return dict.fromkeys([self.colours, *self.trunk.parameters()], pace)
+        return dict.fromkeys(self.trunk.parameters(), pace)
 
     def freeze(self, sample: Tensor) -> None:
         """There is no int8 graph to prepare."""
