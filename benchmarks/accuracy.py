@@ -25,6 +25,7 @@ RUNS = {
     "fashion-default": ("fashion-mnist", []),
     "eth80-default": ("eth80", ETH_COLUMNS),
     "eth80-pretrained": ("eth80", [*ETH_COLUMNS, "--encoder", "pretrained"]),
+    "eth80-finetuned": ("eth80", [*ETH_COLUMNS, "--encoder", "finetuned"]),
 } | {
     name: ("small-norb", ["--config", ROOT / f"configs/paper/{name}.toml"])
     for name in (*TABLE_1, "npga-4-mix-conjugate")
