@@ -29,6 +29,8 @@ _NPY = "application/x-npy"
 _REQUEST_BYTES = 4 << 20
 _REQUEST_ROWS = 1024
 _RETRIED = (429, 502, 503, 504)
+POOL = httpx.Limits(max_connections=100, max_keepalive_connections=100)
+"""With fewer kept alive, httpx closes spare connections that another thread has just been given."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class _Planner:
         """`model` is NAME or NAME:VERSION. The key defaults to the variable NPGA_API_KEY."""
         key = api_key or os.environ.get("NPGA_API_KEY")
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        self._http = self._transport(base_url=url, headers=headers, timeout=timeout)
+        self._http = self._transport(base_url=url, headers=headers, timeout=timeout, limits=POOL)
         self._model, self._fingerprint, self._retries = model, fingerprint, retries
         self.pin: Pin | None = None
 

@@ -13,6 +13,8 @@ from pathlib import Path
 import httpx
 import psutil
 
+from npga.client import POOL
+
 ROOT = Path(__file__).parent.parent
 NPGA = [sys.executable, "-m", "npga"]
 
@@ -87,7 +89,7 @@ def serving(models, command=(*NPGA, "serve"), cwd=None, **settings):
             )
             assert process.poll() is None, server.log.read_text()
             server.url = server.events("listening")[0]["url"]
-            with httpx.Client(base_url=server.url, timeout=60) as server.http:
+            with httpx.Client(base_url=server.url, timeout=60, limits=POOL) as server.http:
                 yield server
         finally:
             process.terminate()

@@ -2,10 +2,12 @@ import asyncio
 import shutil
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import npga
@@ -29,6 +31,21 @@ def test_both_clients_give_the_models_answers(server, shapes, images):
         np.testing.assert_array_equal(codes, shapes.encode(images))
         np.testing.assert_array_equal(part, codes[:, 16:])
         assert predictions == shapes.classify(images)
+
+
+def test_many_threads_share_a_client_and_its_connections_stay_open(store, shapes, images):
+    threads = 32
+    with serving(store.root) as server, npga.Client(server.url) as client:
+        port, together = httpx.URL(server.url).port, threading.Barrier(threads)
+        client.refresh()
+        # Each holds its connection until all have one.
+        client._http.event_hooks["response"] = [lambda _response: together.wait(30)]
+        with ThreadPoolExecutor(threads) as pool:
+            codes = list(pool.map(lambda i: client.encode(images[i % 12][None]), range(threads)))
+        peers = [c.raddr.port for c in psutil.Process().net_connections() if c.raddr]
+        assert peers.count(port) == threads
+    expected = shapes.encode(images)[np.arange(threads) % 12]
+    np.testing.assert_allclose(np.concatenate(codes), expected, atol=1e-6)
 
 
 def test_large_inputs_are_split_to_the_servers_limits_and_keep_their_order(store):
