@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from npga.inputs.spec import Target
+from npga.inputs.spec import ImageSpec, Target
 from npga.training.recipe import Recipe
 
 
@@ -57,6 +57,12 @@ def corrupt(inputs: Tensor, recipe: Recipe, generator: torch.Generator) -> Tenso
 
 def window_side(side: int, crop: float) -> int:
     return max(1, round(side * crop))
+
+
+def central_window(spec: ImageSpec, crop: float) -> list[slice]:
+    """Its rows, then its columns."""
+    sides = ((side, window_side(side, crop)) for side in (spec.height, spec.width))
+    return [slice((side - length) // 2, (side + length) // 2) for side, length in sides]
 
 
 def _warp(

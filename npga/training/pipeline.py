@@ -115,7 +115,7 @@ def _train_encoder(
             resized = replace(context, data=replace(data, spec=spec))
             search = replace(search, context=resized, plan=replace(search.plan, trials=False))
         else:
-            backbone = Backbone(trunk, spec).to(context.device)
+            backbone = Backbone(trunk, spec, search.fixed.get("crop", 1)).to(context.device)
             search = _on_features(search, backbone)
             search.baseline("logistic regression on the backbone's features")
     chosen = choose(search)

@@ -64,6 +64,25 @@ def test_depth_keeps_the_early_stages_and_a_backbone_resizes_what_it_is_given(pa
     )
 
 
+def test_a_transformer_that_is_cut_short_gives_only_the_mean_of_its_patches(tmp_path):
+    name, planes = saved(vit(), tmp_path), torch.randn(2, 3, 32, 32)
+    whole, cut = trunk(name, None)(planes), trunk(name, 1)(planes)
+    torch.testing.assert_close(cut, whole[:, 32:])
+
+
+def test_with_a_crop_a_frozen_backbone_reads_only_the_central_window(partner, tmp_path):
+    data = samples.picture_set()
+    recipe = partner | {"encoder": "pretrained", "crop": 0.5, "steps": 10}
+    Store(tmp_path).publish("m", fitted(data, recipe).files)
+    model = npga.load(tmp_path / "m")
+    x = data.samples(model.spec)[:1]
+    framed, dimmed = np.zeros_like(x), x.copy()
+    framed[:, 8:24, 8:24] = x[:, 8:24, 8:24]
+    dimmed[:, 8:24, 8:24] //= 2
+    np.testing.assert_array_equal(model.encode(framed), model.encode(x))
+    assert not np.allclose(model.encode(dimmed), model.encode(x), atol=1e-3)
+
+
 def test_a_depth_that_the_backbone_cannot_have_is_named(partner, tmp_path):
     with pytest.raises(InputError, match="depth is 4, but tiny has 3"):
         trunk(partner["backbone"], 4)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from npga.inputs.spec import Array, ImageSpec
+from npga.training.augment import central_window
 from npga.training.encoders.trunk import Trunk
 from npga.training.graph import Graph
 
@@ -16,9 +17,9 @@ _BATCH = {"cpu": 16, "cuda": 128}
 class Backbone(nn.Module):
     """uint8 samples to (N, D) features: the trunk's, for each view in turn."""
 
-    def __init__(self, trunk: Trunk, spec: ImageSpec) -> None:
+    def __init__(self, trunk: Trunk, spec: ImageSpec, crop: float = 1) -> None:
         super().__init__()
-        self.trunk, self.spec = trunk, spec
+        self.trunk, self.spec, self.window = trunk, spec, central_window(spec, crop)
         mean, deviation = (
             255 * torch.tensor(trunk.statistics[name])[:, None, None]
             for name in ("image_mean", "image_std")
@@ -27,7 +28,7 @@ class Backbone(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
-        images = x.reshape(-1, *self.spec.shape[-3:]).movedim(3, 1).float()
+        images = x.reshape(-1, *self.spec.shape[-3:]).movedim(3, 1)[:, :, *self.window].float()
         features: Tensor = self.trunk((images - self.mean) * self.gain)
         return features.reshape(-1, len(self.spec.views) * self.trunk.width)
 

@@ -48,8 +48,9 @@ class Trunk(nn.Module):
         hidden: Tensor = self.model(pixel_values=pixels).last_hidden_state
         if hidden.dim() == 4:  # A convolutional map.
             return hidden.mean(dim=(2, 3))
-        # Tokens: the class token, and the mean of the patches.
-        return torch.cat([hidden[:, 0], hidden[:, 1:].mean(dim=1)], dim=1)
+        patches = hidden[:, 1:].mean(dim=1)
+        # The class token is trained to sum the image up only after the last layer.
+        return patches if self.depth else torch.cat([hidden[:, 0], patches], dim=1)
 
     def _cut(self, depth: int) -> None:
         """Early features are quicker, and can suit images unlike those that the model knows."""

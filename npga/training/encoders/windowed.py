@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from npga.inputs.spec import ImageSpec
-from npga.training.augment import window_side
+from npga.training.augment import central_window
 from npga.training.encoders.base import Encoder
 from npga.training.encoders.normalisation import Normaliser
 from npga.training.graph import Graph
@@ -24,7 +24,7 @@ class WindowedEncoder(Encoder):
     def __init__(self, normaliser: Normaliser, spec: ImageSpec, units: int, crop: float) -> None:
         super().__init__(normaliser, units)
         self.planes = len(spec.views) * spec.channels
-        self.window = [_central(side, crop) for side in (spec.height, spec.width)]
+        self.window = central_window(spec, crop)
         self.window_sides = [window.stop - window.start for window in self.window]
         self.thumbnail = (min(spec.height, _DECODED_SIDE), min(spec.width, _DECODED_SIDE))
         outputs = self.planes * math.prod(self.thumbnail)
@@ -41,8 +41,3 @@ class WindowedEncoder(Encoder):
     def emit_window(self, graph: Graph, x: str) -> str:
         starts, stops = [w.start for w in self.window], [w.stop for w in self.window]
         return graph.op("Slice", self.normaliser.emit(graph, x), starts, stops, [2, 3])
-
-
-def _central(side: int, crop: float) -> slice:
-    length = window_side(side, crop)
-    return slice((side - length) // 2, (side + length) // 2)
