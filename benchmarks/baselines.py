@@ -1,12 +1,14 @@
 """Other features on the same splits: python -m benchmarks.baselines DATA SET [--labels 0.1]
 
-Every method's features get the same logistic readout, with its penalty chosen on the same
-held-out rows. The three networks share an encoder, an augmentation and a number of steps, and
-each gets its learning rate from the same short trials.
+Every method's features get a logistic readout, with its penalty chosen on the same held-out rows.
+The three networks share an encoder, an augmentation and a number of steps, and each gets its
+learning rate from the same short trials. As in npga, the readout after such a trial is fitted by
+least squares unless that is clearly worse.
 """
 
 import argparse
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,21 +20,23 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 from benchmarks.harness import print_table
 from npga.datasets import open_data
-from npga.inputs.dataset import Observed, load_dataset
+from npga.inputs.dataset import Dataset, Observed, load_dataset
 from npga.inputs.sources import Columns
 from npga.machine import keep_freed_memory
 from npga.training.defaults import starting_recipe
 from npga.training.encoders.pretrained import Backbone
 from npga.training.encoders.trunk import Trunk
-from npga.training.loop import Context, fit
+from npga.training.loop import Context
 from npga.training.pipeline import train
 from npga.training.ranks import joined
 from npga.training.readouts import prediction_error
 from npga.training.recipe import Config, Recipe
 from npga.training.splits import Split, at_most, make_splits
-from npga.training.validation import Fold, fit_fold, judge
+from npga.training.validation import Fold, fit_fold, for_longer_fit, judge
 
 LEARNING_RATES = (2e-3, 6e-3, 2e-2)
+LABEL_ONLY = {"alpha": 1, "factors": {"weight": 0}}
+METHODS = ("raw", "pca", "nca", "dinov2", "cross_entropy", "contrastive", "conv_npga", "defaults")
 
 
 class Contrastive(torch.nn.Module):
@@ -60,73 +64,95 @@ def load(root, name, split):
     return load_dataset(open_data(name, split, root / name), Columns())
 
 
-def test_error(context, test, splits, features):
-    """`features(split)` gives the features of all the training rows, and of the test rows."""
-    data = context.data
+@dataclass
+class Comparison:
+    """Each public method gives the test error of one kind of features."""
 
-    def fold(split):
-        x, test_x = (torch.as_tensor(part).float().to(context.device) for part in features(split))
-        return Fold(None, None, None, split, x[split.train], x[split.held_out]), test_x
+    context: Context
+    test: Dataset
+    splits: list[Split]
 
-    verdict = judge([fold(split)[0] for split in splits], data.label)
-    final, test_x = fold(Split.everything(data))
-    logits = verdict.readout(final.space, data.label.values)(test_x)
-    return prediction_error(data.label.target, logits, test.label.values)
+    def raw(self):
+        return self._error(lambda _split: self._pixels)
 
+    def pca(self):
+        return self._error(lambda _split: self._components)
 
-def default_error(context, test):
-    trained = train(context, Config(seed=context.seed))
-    codes = trained.final.network.encoder.encode(test.samples(trained.spec))
-    return prediction_error(test.label.target, trained.readouts[0](codes), test.label.values)
+    def nca(self):
+        label = self.context.data.label
 
+        def features(split):
+            rows = at_most(split.train[label.known[split.train]], 3000)
+            model = NeighborhoodComponentsAnalysis(32, max_iter=30, random_state=self.context.seed)
+            model.fit(self._components[0][rows], label.values[rows])
+            return [model.transform(x) for x in self._components]
 
-def network_features(context, test, splits, changes):
-    recipe = starting_recipe("conv", context.data, {"patience": 0} | changes, 300)
-    trials = [
-        recipe.changed({"learning_rate": rate, "steps": recipe.steps // 10})
-        for rate in LEARNING_RATES
-    ]
-    best = min(
-        trials,
-        key=lambda r: judge(
-            [fit_fold(context, r, s, 4000) for s in splits], context.data.label
-        ).losses.mean(),
-    )
+        return self._error(features)
 
-    def features(split):
-        chosen = best if len(split.held_out) else best.changed({"steps": recipe.steps})
-        encoder = fit(context, chosen, split)[0].encoder
-        return [encoder.encode(data.samples(context.spec(recipe))) for data in (context.data, test)]
+    def dinov2(self):
+        data = self.context.data
+        enlarged = data.spec.model_copy(update={"height": 112, "width": 112})
+        trunk = Trunk(Recipe(backbone="facebook/dinov2-small", size=112))
+        backbone = Backbone(trunk, enlarged).to(self.context.device)
+        frozen = [backbone.features(d.samples(enlarged)) for d in (data, self.test)]
+        return self._error(lambda _split: frozen)
 
-    return features
+    def cross_entropy(self):
+        return self._network_error(LABEL_ONLY | {"beta": 0})
 
+    def contrastive(self):
+        with patch("npga.training.objective.GPGuidance", Contrastive):
+            return self._network_error(LABEL_ONLY)
 
-def methods(context, test, splits):
-    data, seed = context.data, context.seed
-    spec = context.spec(starting_recipe("linear", data, {}, 0))
-    raw = [d.samples(spec).reshape(len(d), -1) / np.float32(255) for d in (data, test)]
-    yield "Raw input", lambda _split: raw
-    pca = PCA(128, random_state=seed).fit(raw[0])
-    reduced = [pca.transform(x) for x in raw]
-    yield "PCA, 128 components", lambda _split: reduced
+    def conv_npga(self):
+        return self._network_error({})
 
-    def nca(split):
-        rows = at_most(split.train[data.label.known[split.train]], 3000)
-        model = NeighborhoodComponentsAnalysis(32, max_iter=30, random_state=seed)
-        model.fit(reduced[0][rows], data.label.values[rows])
-        return [model.transform(x) for x in reduced]
+    def defaults(self):
+        trained = train(self.context, Config(seed=self.context.seed))
+        return self._score(trained.readouts[0], trained.encode(self.test.samples(trained.spec)))
 
-    yield "NCA on them, 32 components", nca
-    enlarged = data.spec.model_copy(update={"height": 112, "width": 112})
-    trunk = Trunk(Recipe(backbone="facebook/dinov2-small", size=112))
-    backbone = Backbone(trunk, enlarged).to(context.device)
-    frozen = [backbone.features(d.samples(backbone.spec)) for d in (data, test)]
-    yield "Frozen DINOv2-small", lambda _split: frozen
-    label_only = {"alpha": 1, "factors": {"weight": 0}}
-    yield "Conv, cross-entropy", network_features(context, test, splits, label_only | {"beta": 0})
-    with patch("npga.training.objective.GPGuidance", Contrastive):
-        yield "Conv, supervised contrastive", network_features(context, test, splits, label_only)
-    yield "Conv, NPGA", network_features(context, test, splits, {})
+    @cached_property
+    def _pixels(self):
+        data = self.context.data
+        spec = self.context.spec(starting_recipe("linear", data, {}, 0))
+        return [d.samples(spec).reshape(len(d), -1) / np.float32(255) for d in (data, self.test)]
+
+    @cached_property
+    def _components(self):
+        pca = PCA(128, random_state=self.context.seed).fit(self._pixels[0])
+        return [pca.transform(x) for x in self._pixels]
+
+    def _error(self, features):
+        """`features(split)` gives the features of all the training rows, and of the test rows."""
+        data, device = self.context.data, self.context.device
+
+        def fold(split):
+            x, test_x = (torch.as_tensor(part).float().to(device) for part in features(split))
+            return Fold(None, None, None, split, x[split.train], x[split.held_out]), test_x
+
+        verdict = judge([fold(split)[0] for split in self.splits], data.label)
+        final, test_x = fold(Split.everything(data))
+        return self._score(verdict.readout(final.space, data.label.values), test_x)
+
+    def _network_error(self, changes):
+        context, label = self.context, self.context.data.label
+        recipe = starting_recipe("conv", context.data, {"patience": 0} | changes, 300)
+
+        def trial(rate):
+            short = recipe.changed({"learning_rate": rate, "steps": recipe.steps // 10})
+            folds = [fit_fold(context, short, split, 4000) for split in self.splits]
+            return rate, judge(folds, label), folds
+
+        rate, verdict, folds = min(map(trial, LEARNING_RATES), key=lambda tried: tried[1].loss)
+        everything = Split.everything(context.data)
+        final = fit_fold(context, recipe.changed({"learning_rate": rate}), everything)
+        verdict = for_longer_fit(verdict, folds, label)
+        readout = verdict.readout(final.space, label.values[final.rows.train])
+        codes = final.network.encoder.encode(self.test.samples(context.spec(recipe)))
+        return self._score(readout, codes)
+
+    def _score(self, readout, codes):
+        return prediction_error(readout.target, readout(codes), self.test.label.values)
 
 
 def main():
@@ -137,7 +163,7 @@ def main():
         "--labels", type=float, default=1, help="the share of rows that keep theirs"
     )
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--ours", action="store_true", help="only npga's defaults")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     options = parser.parse_args()
     keep_freed_memory(1024)
     data, test = (load(options.data, options.set, split) for split in ("train", "test"))
@@ -147,14 +173,10 @@ def main():
     )
     splits = make_splits(data, 0.2, 1 if len(data) > 5000 else 2, options.seed)
 
-    def rows(context):
-        for name, features in () if options.ours else methods(context, test, splits):
-            yield name, f"{test_error(context, test, splits, features):.2%}"
-        yield "npga, defaults", f"{default_error(context, test):.2%}"
-
     with joined("auto") as device:
-        title = f"{options.set}, {options.labels:.0%} of the labels"
-        print_table([title, "Test error"], rows(Context(data, options.seed, device)))
+        comparison = Comparison(Context(data, options.seed, device), test, splits)
+        rows = ((name, f"{getattr(comparison, name)():.2%}") for name in options.methods)
+        print_table([f"{options.set}, {options.labels:.0%} of the labels", "Test error"], rows)
 
 
 if __name__ == "__main__":
