@@ -11,7 +11,7 @@ from npga.errors import InputError
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 from npga.training.choice import choose
 from npga.training.defaults import with_backbone
-from npga.training.encoders.pretrained import Backbone
+from npga.training.encoders.pretrained import Backbone, view_positions
 from npga.training.encoders.trunk import Trunk
 from npga.training.loop import Context
 from npga.training.plan import Plan, make_plan
@@ -115,7 +115,8 @@ def _train_encoder(
             resized = replace(context, data=replace(data, spec=spec))
             search = replace(search, context=resized, plan=replace(search.plan, trials=False))
         else:
-            backbone = Backbone(trunk, spec, search.fixed.get("crop", 1)).to(context.device)
+            given = Recipe().changed(search.fixed)
+            backbone = Backbone(trunk, spec, given.crop, given.view).to(context.device)
             search = _on_features(search, backbone)
             search.baseline("logistic regression on the backbone's features")
     chosen = choose(search)
@@ -161,12 +162,15 @@ def _with_share(plan: Plan, share: float) -> Plan:
 
 def _load(context: Context, settings: Changes) -> Trunk | None:
     recipe = Recipe().changed(settings)
+    if recipe.view and recipe.encoder != "pretrained":
+        raise InputError("setting view: only the pretrained encoder can read a single view")
     if recipe.encoder not in ON_BACKBONES:
         return None
     if not isinstance(context.data.spec, ImageSpec):
         raise InputError(
             f"the {recipe.encoder} encoder needs images, but this data is rows of numbers"
         )
+    view_positions(context.data.spec, recipe.view)
     context.progress.begin(f"loading {recipe.backbone}")
     return Trunk(recipe)
 

@@ -49,6 +49,8 @@ class Recipe(Frozen):
     backbone: str = "facebook/dinov2-small"
     depth: PositiveInt | None = _optional()
     """How many of the backbone's stages or layers to keep."""
+    view: str | None = _optional()
+    """The only view that a frozen backbone reads."""
     size: PositiveInt | None = None
     normalisation: Normalisation = "dataset"
     units: PositiveInt = 256

@@ -83,6 +83,30 @@ def test_with_a_crop_a_frozen_backbone_reads_only_the_central_window(partner, tm
     assert not np.allclose(model.encode(dimmed), model.encode(x), atol=1e-3)
 
 
+def test_a_frozen_backbone_can_read_one_view_of_a_pair(partner, tmp_path):
+    data = samples.picture_set(views=2)
+    recipe = partner | {"encoder": "pretrained", "view": data.spec.views[1], "steps": 10}
+    Store(tmp_path).publish("m", fitted(data, recipe).files)
+    model = npga.load(tmp_path / "m")
+    x = data.samples(model.spec)[:3]
+    without_first, without_second = (
+        x * np.uint8(kept)[:, None, None, None] for kept in ([0, 1], [1, 0])
+    )
+    np.testing.assert_array_equal(model.encode(without_first), model.encode(x))
+    assert not np.allclose(model.encode(without_second), model.encode(x), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "cause"),
+    [("pretrained", "'top' is not one of image"), ("finetuned", "only the pretrained encoder")],
+)
+def test_a_view_that_cannot_be_read_fails_before_any_training(partner, monkeypatch, encoder, cause):
+    monkeypatch.delattr("npga.training.search.fit_fold")
+    wrong = partner | {"encoder": encoder, "view": "top"}
+    with pytest.raises(InputError, match=cause):
+        trained(samples.picture_set(), CONV, partners=[wrong])
+
+
 def test_a_depth_that_the_backbone_cannot_have_is_named(partner, tmp_path):
     with pytest.raises(InputError, match="depth is 4, but tiny has 3"):
         trunk(partner["backbone"], 4)

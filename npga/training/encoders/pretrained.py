@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from npga.errors import InputError
 from npga.inputs.spec import Array, ImageSpec
 from npga.training.augment import central_window
 from npga.training.encoders.trunk import Trunk
@@ -15,10 +16,13 @@ _BATCH = {"cpu": 16, "cuda": 128}
 
 
 class Backbone(nn.Module):
-    """uint8 samples to (N, D) features: the trunk's, for each view in turn."""
+    """uint8 samples to (N, D) features: the trunk's, for `view`, or for each view in turn."""
 
-    def __init__(self, trunk: Trunk, spec: ImageSpec, crop: float = 1) -> None:
+    def __init__(
+        self, trunk: Trunk, spec: ImageSpec, crop: float = 1, view: str | None = None
+    ) -> None:
         super().__init__()
+        self.views = view_positions(spec, view)
         self.trunk, self.spec, self.window = trunk, spec, central_window(spec, crop)
         mean, deviation = (
             255 * torch.tensor(trunk.statistics[name])[:, None, None]
@@ -28,9 +32,11 @@ class Backbone(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
-        images = x.reshape(-1, *self.spec.shape[-3:]).movedim(3, 1)[:, :, *self.window].float()
+        image = self.spec.shape[-3:]
+        views = x.reshape(-1, len(self.spec.views), *image)[:, self.views]
+        images = views.reshape(-1, *image).movedim(3, 1)[:, :, *self.window].float()
         features: Tensor = self.trunk((images - self.mean) * self.gain)
-        return features.reshape(-1, len(self.spec.views) * self.trunk.width)
+        return features.reshape(-1, len(self.views) * self.trunk.width)
 
     @torch.no_grad()
     def features(self, samples: Array, advance: Callable[[float], None] = lambda _: None) -> Array:
@@ -43,3 +49,9 @@ class Backbone(nn.Module):
 
     def emit(self, graph: Graph, x: str) -> str:
         return graph.traced(self, x, torch.zeros(2, *self.spec.shape, dtype=torch.uint8))
+
+
+def view_positions(spec: ImageSpec, view: str | None) -> list[int]:
+    if view not in (None, *spec.views):
+        raise InputError(f"setting view: {view!r} is not one of {', '.join(spec.views)}")
+    return [i for i, name in enumerate(spec.views) if view in (None, name)]
