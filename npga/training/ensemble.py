@@ -15,6 +15,8 @@ from npga.training.validation import Predictions, fit_temperature
 
 _OTHER_SAYS = (0, 1 / 3, 3)
 """One member's say, where each of the others has 1."""
+_MARGIN, _BRIEF_MARGIN = 0.1, 0.25
+"""The share of the loss that an uneven mix must save. A brief rehearsal slights a slow learner."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ def assemble(trained: Trained) -> Ensemble:
         for name, units in member.final.network.parts.items():
             pieces.setdefault(name, []).append((i, units))
     readouts, predictions, weights = [], [], {}
+    brief = any(member.chosen.cut_short for member in members)
     for t, observed in enumerate(trained.context.data.targets):
-        shares, blended = blend([member.verdicts[t] for member in members])
+        shares, blended = blend([member.verdicts[t] for member in members], brief)
         own = [m.readouts[t].times(share) for m, share in zip(members, shares, strict=True)]
         weight = _interleave(pieces, [readout.weight.T for readout in own]).T
         bias = torch.stack([readout.bias for readout in own]).sum(dim=0)
@@ -62,11 +65,11 @@ def assemble(trained: Trained) -> Ensemble:
     return Ensemble(members, pieces, readouts, predictions, weights)
 
 
-def blend(members: Sequence[Predictions]) -> tuple[list[float], Predictions]:
+def blend(members: Sequence[Predictions], brief: bool = False) -> tuple[list[float], Predictions]:
     """The members' weights in a sum of their logits or numbers, and the sum's predictions.
 
-    They count equally unless another mix is clearly better, since held-out rows flatter the one
-    that learns sooner. The weights of logits take in a new calibration of their sum.
+    They count equally unless another mix is clearly better. The weights of logits take in a new
+    calibration of their sum.
     """
     first, rows = members[0], reduce(np.intersect1d, (member.rows for member in members))
     if len(members) == 1 or not len(rows):
@@ -75,7 +78,8 @@ def blend(members: Sequence[Predictions]) -> tuple[list[float], Predictions]:
     equal = _mix(members, alike)
     uneven = (alike + (say - 1) * one for one in alike.diag() for say in _OTHER_SAYS)
     best = min((_mix(members, says) for says in uneven), key=lambda mix: mix[1].loss)
-    return best if best[1].clearly_beats(equal[1]) else equal
+    margin = _BRIEF_MARGIN if brief else _MARGIN
+    return best if best[1].loss < (1 - margin) * equal[1].loss else equal
 
 
 def _mix(members: Sequence[Predictions], says: Tensor) -> tuple[list[float], Predictions]:

@@ -74,9 +74,6 @@ class Predictions:
     def logits(self) -> Tensor:
         return self.predicted.clamp(min=1e-30).log()
 
-    def clearly_beats(self, other: "Predictions") -> bool:
-        return _CLEARLY * self.loss < other.loss
-
     def of(self, rows: Array) -> "Predictions":
         """Those of some of the rows, in ascending order."""
         rows, at, _ = np.intersect1d(self.rows, rows, return_indices=True)
@@ -143,7 +140,7 @@ def for_longer_fit(verdict: Verdict, folds: Sequence[Fold], label: Observed) -> 
     The worst fold would set a pooled temperature, so each fold's own gets an equal say.
     """
     rivals = list(_verdicts(folds, label, _SQUARES_PENALTIES, squares=True))
-    taken = next((r for r in reversed(rivals) if not verdict.clearly_beats(r)), verdict)
+    taken = next((r for r in reversed(rivals) if r.loss <= _CLEARLY * verdict.loss), verdict)
     owns = (taken.of(fold.rows.held_out) for fold in folds)
     changes = [fit_temperature(own.logits, own.values) for own in owns if len(own.rows)]
     return replace(taken, temperature=taken.temperature * geometric_mean(changes))

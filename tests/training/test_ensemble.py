@@ -41,13 +41,21 @@ def test_a_far_weaker_member_does_not_spoil_the_other():
     assert blended.error == sure.error
 
 
-@pytest.mark.parametrize(("spreads", "wanted"), [((1, 1.2), [0.5, 0.5]), ((1, 2), [0.75, 0.25])])
-def test_numbers_count_equally_unless_one_is_clearly_better(spreads, wanted):
+@pytest.mark.parametrize(
+    ("spreads", "brief", "wanted"),
+    [
+        ((1, 1.2), False, [0.5, 0.5]),
+        ((1, 1.5), False, [0.75, 0.25]),
+        ((1, 1.5), True, [0.5, 0.5]),
+        ((1, 2), True, [0.75, 0.25]),
+    ],
+)
+def test_numbers_count_equally_unless_one_is_clearly_better(spreads, brief, wanted):
     truth, *noise = np.random.default_rng(0).normal(size=(3, len(ROWS)))
     members = [
         Predictions(SIZE, ROWS, truth, torch.tensor(truth + spread * errors).float()[:, None])
         for spread, errors in zip(spreads, noise, strict=True)
     ]
-    shares, blended = blend(members)
+    shares, blended = blend(members, brief)
     assert shares == wanted
     assert blended.loss == pytest.approx(np.square(np.multiply(wanted, spreads)).sum(), rel=0.05)
