@@ -11,6 +11,7 @@ from npga.inputs.spec import Array, ImageSpec
 from npga.training.augment import central_window
 from npga.training.encoders.trunk import Trunk
 from npga.training.graph import Graph
+from npga.training.pointwise import LinearAsConvolution
 
 _BATCH = {"cpu": 16, "cuda": 128}
 
@@ -43,7 +44,8 @@ class Backbone(nn.Module):
         batches, size = [], _BATCH[self.mean.device.type]
         for at in range(0, len(samples), size):
             x = torch.tensor(samples[at : at + size], device=self.mean.device)
-            batches.append(self(x).cpu().numpy())
+            with LinearAsConvolution():
+                batches.append(self(x).cpu().numpy())
             advance(len(x) / len(samples))
         return np.concatenate(batches)
 
