@@ -53,9 +53,9 @@ def assemble(trained: Trained) -> Ensemble:
         for name, units in member.final.network.parts.items():
             pieces.setdefault(name, []).append((i, units))
     readouts, predictions, weights = [], [], {}
-    brief = any(member.chosen.cut_short for member in members)
+    margin = _BRIEF_MARGIN if any(member.chosen.cut_short for member in members) else _MARGIN
     for t, observed in enumerate(trained.context.data.targets):
-        shares, blended = blend([member.verdicts[t] for member in members], brief)
+        shares, blended = blend([member.verdicts[t] for member in members], margin)
         own = [m.readouts[t].times(share) for m, share in zip(members, shares, strict=True)]
         weight = _interleave(pieces, [readout.weight.T for readout in own]).T
         bias = torch.stack([readout.bias for readout in own]).sum(dim=0)
@@ -65,7 +65,9 @@ def assemble(trained: Trained) -> Ensemble:
     return Ensemble(members, pieces, readouts, predictions, weights)
 
 
-def blend(members: Sequence[Predictions], brief: bool = False) -> tuple[list[float], Predictions]:
+def blend(
+    members: Sequence[Predictions], margin: float = _MARGIN
+) -> tuple[list[float], Predictions]:
     """The members' weights in a sum of their logits or numbers, and the sum's predictions.
 
     They count equally unless another mix is clearly better. The weights of logits take in a new
@@ -78,7 +80,6 @@ def blend(members: Sequence[Predictions], brief: bool = False) -> tuple[list[flo
     equal = _mix(members, alike)
     uneven = (alike + (say - 1) * one for one in alike.diag() for say in _OTHER_SAYS)
     best = min((_mix(members, says) for says in uneven), key=lambda mix: mix[1].loss)
-    margin = _BRIEF_MARGIN if brief else _MARGIN
     return best if best[1].loss < (1 - margin) * equal[1].loss else equal
 
 

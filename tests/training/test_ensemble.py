@@ -42,20 +42,20 @@ def test_a_far_weaker_member_does_not_spoil_the_other():
 
 
 @pytest.mark.parametrize(
-    ("spreads", "brief", "wanted"),
+    ("spreads", "margin", "wanted"),
     [
-        ((1, 1.2), False, [0.5, 0.5]),
-        ((1, 1.5), False, [0.75, 0.25]),
-        ((1, 1.5), True, [0.5, 0.5]),
-        ((1, 2), True, [0.75, 0.25]),
+        ((1, 1.2), 0.1, [0.5, 0.5]),
+        ((1, 1.5), 0.1, [0.75, 0.25]),
+        ((1, 1.5), 0.25, [0.5, 0.5]),
+        ((1, 2), 0.25, [0.75, 0.25]),
     ],
 )
-def test_numbers_count_equally_unless_one_is_clearly_better(spreads, brief, wanted):
+def test_numbers_count_equally_unless_one_is_clearly_better(spreads, margin, wanted):
     truth, *noise = np.random.default_rng(0).normal(size=(3, len(ROWS)))
     members = [
         Predictions(SIZE, ROWS, truth, torch.tensor(truth + spread * errors).float()[:, None])
-        for spread, errors in zip(spreads, noise, strict=True)
+        for spread, errors in zip(spreads, noise, strict=0.25)
     ]
-    shares, blended = blend(members, brief)
+    shares, blended = blend(members, margin)
     assert shares == wanted
     assert blended.loss == pytest.approx(np.square(np.multiply(wanted, spreads)).sum(), rel=0.05)
