@@ -68,7 +68,9 @@ def train(
         )
     name, store = check_name(name or _name_from(data)), Store(models)
     columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
-    recipe = _given(encoder=encoder or (backbone and "pretrained"), backbone=backbone)
+    if backbone and not encoder and read_config(config).recipe.get("encoder") not in ON_BACKBONES:
+        encoder = "pretrained"
+    recipe = _given(encoder=encoder, backbone=backbone)
     changes = _given(seed=seed, device=device, minutes=minutes, columns=columns, recipe=recipe)
     partners = [{"backbone": name} for name in partner] if partner else None
     settings = read_config(config, changes | _given(partners=partners))

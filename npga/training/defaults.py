@@ -28,7 +28,9 @@ _ROWS_DECAY = 500
 
 
 def with_backbone(settings: Changes) -> Changes:
-    """Fine-tuning makes many passes, so its usual backbone is smaller than the frozen one."""
+    """A backbone implies an encoder, and the reverse. Fine-tuning can afford only a small one."""
+    if "encoder" not in settings and settings.keys() & {"backbone", "depth"}:
+        return {"encoder": "pretrained", **settings}
     if settings.get("encoder") == "finetuned" and "backbone" not in settings:
         return {"backbone": "microsoft/resnet-18", "size": 96, **settings}
     return settings

@@ -196,3 +196,15 @@ def test_a_partner_that_cannot_be_loaded_fails_before_any_training(tmp_path, mon
 def test_a_wrong_setting_of_the_partner_is_named(settings, cause):
     with pytest.raises(InputError, match=cause):
         read_config(changes={"partners": [settings]})
+
+
+def test_a_backbone_with_no_encoder_is_used_frozen(partner):
+    assert trained(samples.picture_set(60), partner).backbone.trunk.name == "tiny"
+
+
+@pytest.mark.parametrize(("written", "wanted"), [("finetuned", "finetuned"), ("conv", "dense")])
+def test_the_commands_backbone_keeps_an_encoder_that_can_use_it(partner, tmp_path, written, wanted):
+    (config := tmp_path / "quick.toml").write_text(f'{QUICK_TOML}size = 16\nencoder = "{written}"')
+    pictures = samples.write_folder(tmp_path / "pictures", 30)
+    options = ["--config", config, "--backbone", partner["backbone"], "--models", tmp_path / "m"]
+    assert f"{wanted} encoder on tiny" in succeed("train", pictures, *options).stderr
