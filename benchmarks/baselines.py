@@ -1,6 +1,6 @@
 """Other features on the same splits: python -m benchmarks.baselines DATA SET [--labels 0.1]
 
-Every method's features get a logistic readout, with its penalty chosen on the same held-out rows.
+Every method's features get a logistic readout, and the same held-out rows choose its settings.
 The three networks share an encoder, an augmentation and a number of steps, and each gets its
 learning rate from the same short trials. As in npga, the readout after such a trial is fitted by
 least squares unless that is clearly worse.
@@ -8,7 +8,8 @@ least squares unless that is clearly worse.
 
 import argparse
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -35,6 +36,10 @@ from npga.training.splits import Split, at_most, make_splits
 from npga.training.validation import Fold, fit_fold, for_longer_fit, judge
 
 LEARNING_RATES = (2e-3, 6e-3, 2e-2)
+COMPONENTS = (32, 128, 512)
+NCA_SPREADS = (1, 3, 10)
+"""The rows' distance from their mean. It sets how many neighbours NCA starts by heeding."""
+SMALL_SET = 5000
 LABEL_ONLY = {"alpha": 1, "factors": {"weight": 0}}
 METHODS = ("raw", "pca", "nca", "dinov2", "cross_entropy", "contrastive", "conv_npga", "defaults")
 
@@ -73,29 +78,37 @@ class Comparison:
     splits: list[Split]
 
     def raw(self):
-        return self._error(lambda _split: self._pixels)
+        return self._error([self._pixels], lambda pixels, _split: pixels)
 
     def pca(self):
-        return self._error(lambda _split: self._components)
+        return self._error(COMPONENTS, lambda count, _split: self._leading(count))
 
     def nca(self):
         label = self.context.data.label
 
-        def features(split):
+        def features(settings, split):
+            count, spread = settings
+            inputs = self._leading(128)
+            inputs = [x * (spread / np.linalg.norm(inputs[0].std(axis=0))) for x in inputs]
             rows = at_most(split.train[label.known[split.train]], 3000)
-            model = NeighborhoodComponentsAnalysis(32, max_iter=30, random_state=self.context.seed)
-            model.fit(self._components[0][rows], label.values[rows])
-            return [model.transform(x) for x in self._components]
+            model = NeighborhoodComponentsAnalysis(count, init="identity", max_iter=30)
+            model.fit(inputs[0][rows], label.values[rows])
+            return [model.transform(x) for x in inputs]
 
-        return self._error(features)
+        return self._error(product(COMPONENTS[:2], NCA_SPREADS), features)
 
     def dinov2(self):
         data = self.context.data
-        enlarged = data.spec.model_copy(update={"height": 112, "width": 112})
-        trunk = Trunk(Recipe(backbone="facebook/dinov2-small", size=112))
-        backbone = Backbone(trunk, enlarged).to(self.context.device)
-        frozen = [backbone.features(d.samples(enlarged)) for d in (data, self.test)]
-        return self._error(lambda _split: frozen)
+
+        @cache
+        def frozen(side):
+            enlarged = data.spec.model_copy(update={"height": side, "width": side})
+            trunk = Trunk(Recipe(backbone="facebook/dinov2-small", size=side))
+            backbone = Backbone(trunk, enlarged).to(self.context.device)
+            return [backbone.features(d.samples(enlarged)) for d in (data, self.test)]
+
+        sides = [112] if len(data) > SMALL_SET else [112, 224]
+        return self._error(sides, lambda side, _split: frozen(side))
 
     def cross_entropy(self):
         return self._network_error(LABEL_ONLY | {"beta": 0})
@@ -119,19 +132,25 @@ class Comparison:
 
     @cached_property
     def _components(self):
-        pca = PCA(128, random_state=self.context.seed).fit(self._pixels[0])
+        pca = PCA(max(COMPONENTS), random_state=self.context.seed).fit(self._pixels[0])
         return [pca.transform(x) for x in self._pixels]
 
-    def _error(self, features):
-        """`features(split)` gives the features of all the training rows, and of the test rows."""
+    def _leading(self, count):
+        return [x[:, :count] for x in self._components]
+
+    def _error(self, candidates, features):
+        """`features(settings, split)` gives those of all the training rows and the test rows."""
         data, device = self.context.data, self.context.device
 
-        def fold(split):
-            x, test_x = (torch.as_tensor(part).float().to(device) for part in features(split))
+        def fold(settings, split):
+            x, test_x = (torch.as_tensor(x).float().to(device) for x in features(settings, split))
             return Fold(None, None, None, split, x[split.train], x[split.held_out]), test_x
 
-        verdict = judge([fold(split)[0] for split in self.splits], data.label)
-        final, test_x = fold(Split.everything(data))
+        def trial(settings):
+            return settings, judge([fold(settings, split)[0] for split in self.splits], data.label)
+
+        settings, verdict = min(map(trial, candidates), key=lambda tried: tried[1].loss)
+        final, test_x = fold(settings, Split.everything(data))
         return self._score(verdict.readout(final.space, data.label.values), test_x)
 
     def _network_error(self, changes):
@@ -171,7 +190,7 @@ def main():
     data = replace(
         data, label=Observed(data.label.target, np.where(kept, data.label.values, np.nan))
     )
-    splits = make_splits(data, 0.2, 1 if len(data) > 5000 else 2, options.seed)
+    splits = make_splits(data, 0.2, 1 if len(data) > SMALL_SET else 2, options.seed)
 
     with joined("auto") as device:
         comparison = Comparison(Context(data, options.seed, device), test, splits)
