@@ -59,7 +59,9 @@ def _rehearse(search: Search, recipe: Recipe, remark: str = ", as chosen") -> Tr
     if plan.refit:
         each = plan.rehearsal_seconds / len(plan.splits)
         affordable = math.ceil(each / step_seconds(recipe, search.context.data))
-        steps = min(steps, plan.config.rehearsal or affordable)
+        share = plan.config.rehearsal_share
+        wanted = max(1, round(share * steps)) if share else affordable
+        steps = min(steps, plan.config.rehearsal or wanted)
     return search.run(recipe.encoder + remark, recipe, steps, plan.splits)
 
 

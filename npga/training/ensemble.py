@@ -15,8 +15,11 @@ from npga.training.validation import Predictions, fit_temperature
 
 _OTHER_SAYS = (0, 1 / 3, 3)
 """One member's say, where each of the others has 1."""
-_MARGIN, _BRIEF_MARGIN = 0.1, 0.25
-"""The share of the loss that an uneven mix must save. A brief rehearsal slights a slow learner."""
+_MARGIN, _BRIEF_MARGIN = 0.1, 0.5
+"""The share of the loss that an uneven mix must save.
+
+A brief rehearsal slights a slow learner. benchmarks/partners.py measures how far to trust one.
+"""
 
 
 @dataclass(frozen=True)

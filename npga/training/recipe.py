@@ -113,6 +113,8 @@ class Config(Frozen):
     refit: bool | None = None
     rehearsal: PositiveInt | None = None
     """The steps of the held-out fits that come before a refit."""
+    rehearsal_share: Annotated[float, Field(gt=0, le=1)] | None = _optional()
+    """The same, as a share of each encoder's own steps."""
     columns: Columns = Columns()
     recipe: dict[str, Any] = Field(default_factory=dict)
     partners: tuple[dict[str, Any], ...] = _optional(())

@@ -208,3 +208,11 @@ def test_the_commands_backbone_keeps_an_encoder_that_can_use_it(partner, tmp_pat
     pictures = samples.write_folder(tmp_path / "pictures", 30)
     options = ["--config", config, "--backbone", partner["backbone"], "--models", tmp_path / "m"]
     assert f"{wanted} encoder on tiny" in succeed("train", pictures, *options).stderr
+
+
+@pytest.mark.parametrize(("steps", "wanted"), [(None, [2, 6]), (3, [3, 3])])
+def test_each_member_rehearses_the_same_share_of_its_own_steps(partner, steps, wanted):
+    settings = {"refit": True, "rehearsal": steps, "rehearsal_share": 0.1, "partners": [partner]}
+    result = trained(samples.picture_set(60), CONV | {"steps": 20}, **settings)
+    assert [member.chosen.steps for member in result.members] == wanted
+    assert [member.recipe.steps for member in result.members] == [20, 60]
