@@ -84,13 +84,10 @@ def lengthen(trained, splits):
         return [fit_fold(trained.context, shortened, split, rows) for split in splits]
 
     def predict(verdict, fold):
-        rows, readout = (
-            fold.rows.held_out,
-            verdict.readout(fold.space, label.values[fold.rows.train]),
-        )
-        return Predictions(
-            label.target, rows, label.values[rows], readout(fold.held_codes).softmax(1)
-        )
+        rows = fold.rows.held_out
+        readout = verdict.readout(fold.space, label.values[fold.rows.train])
+        predicted = readout(fold.held_codes).softmax(dim=1)
+        return Predictions(label.target, rows, label.values[rows], predicted)
 
     tenth, full = folds(recipe.steps // 10, 2000), folds(recipe.steps, 5000)
     verdicts = {

@@ -54,7 +54,7 @@ def test_numbers_count_equally_unless_one_is_clearly_better(spreads, margin, wan
     truth, *noise = np.random.default_rng(0).normal(size=(3, len(ROWS)))
     members = [
         Predictions(SIZE, ROWS, truth, torch.tensor(truth + spread * errors).float()[:, None])
-        for spread, errors in zip(spreads, noise, strict=0.25)
+        for spread, errors in zip(spreads, noise, strict=True)
     ]
     shares, blended = blend(members, margin)
     assert shares == wanted
