@@ -1,7 +1,5 @@
 # Targets: serve (the default; no torch), train, serve-gpu and train-gpu.
-ARG BASE=python:3.11-slim-bookworm
-# Its CUDA and cuDNN must be the major versions that the pinned onnxruntime-gpu was built for.
-ARG GPU_BASE=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt
@@ -13,7 +11,14 @@ RUN python3 -m venv /opt/npga && /opt/npga/bin/pip install .
 
 # The service reads no tables, and the table library is a third of the installation.
 FROM build AS build-serve
-RUN /opt/npga/bin/pip uninstall --yes pyarrow setuptools pip
+RUN /opt/npga/bin/pip uninstall --yes pyarrow pip
+
+# The two onnxruntime wheels overwrite each other's files, so one goes before the other comes.
+# Its extras bring the CUDA and cuDNN that it was built for.
+FROM build AS build-serve-gpu
+RUN /opt/npga/bin/pip uninstall --yes pyarrow onnxruntime \
+    && /opt/npga/bin/pip install \
+        "onnxruntime-gpu[cuda,cudnn]==$(sed -n 's/^onnxruntime==//p' constraints.txt)"
 
 FROM build AS build-train
 # For a far smaller image, point this at an index of CPU-only torch builds.
@@ -38,24 +43,14 @@ CMD ["--help"]
 FROM train AS train-gpu
 ENV NPGA_DEVICE=cuda
 
-FROM ${GPU_BASE} AS serve-gpu
-ENV PATH=/opt/npga/bin:$PATH NPGA_MODELS=/models NPGA_HOST=0.0.0.0 NPGA_DEVICE=cuda
-# hadolint ignore=DL3008
-RUN apt-get update && apt-get install -y --no-install-recommends python3-venv \
-    && rm -rf /var/lib/apt/lists/*
-# The two onnxruntime wheels overwrite each other's files, so one goes before the other comes.
-RUN --mount=from=build,source=/src,target=/src python3 -m venv /opt/npga \
-    && pip install --no-cache-dir --constraint /src/constraints.txt /src \
-    && pip uninstall --yes onnxruntime \
-    && pip install --no-cache-dir "onnxruntime-gpu==$(sed -n 's/^onnxruntime==//p' /src/constraints.txt)"
-USER 1000:1000
+FROM runtime AS service
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=60s CMD ["python", "-m", "npga_service.probe"]
-ENTRYPOINT ["npga"]
 CMD ["serve"]
 
-FROM runtime AS serve
+FROM service AS serve-gpu
+COPY --from=build-serve-gpu /opt/npga /opt/npga
+ENV NPGA_DEVICE=cuda
+
+FROM service AS serve
 COPY --from=build-serve /opt/npga /opt/npga
-EXPOSE 8000
-HEALTHCHECK --interval=10s --start-period=30s CMD ["python", "-m", "npga_service.probe"]
-CMD ["serve"]

@@ -1,11 +1,12 @@
-PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: run test check format benchmark constraints
+.PHONY: run install test check format benchmark constraints
 
 run: .venv/train
 	$(BIN)/npga demo $(if $(PORT),--port $(PORT))
+
+install: .venv/train
 
 test: .venv/dev
 	$(BIN)/pytest -q
@@ -24,11 +25,20 @@ format: .venv/dev
 benchmark: .venv/benchmarks
 	$(BIN)/python -m benchmarks.speed $(DENSE) $(CONV)
 
-constraints: .venv/benchmarks
-	$(BIN)/pip list --format=freeze --exclude npga --exclude pip | sed 's/+.*//' > constraints.txt
+constraints: | $(UV)
+	$(UV) pip compile pyproject.toml --quiet --all-extras --upgrade --no-header --no-annotate \
+		--python $(file < .python-version) --output-file constraints.txt
 
 # Each stamp stands for the environment with that extra installed.
-.venv/train .venv/dev .venv/benchmarks: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[$(@F)]'
+.venv/train .venv/dev .venv/benchmarks: .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
+	$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable '.[$(@F)]'
 	touch $@
+
+# uv finds the Python that .python-version names, or fetches it.
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed .venv
+
+# From outside the clone: in it, a version manager's python3 may be one that is not installed.
+.tools/bin/uv:
+	cd / && python3 -m venv '$(CURDIR)/.tools'
+	.tools/bin/python -m pip install --quiet uv

@@ -7,7 +7,6 @@ import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +97,7 @@ def figure(data_dir, points):
     shares = np.linspace(0, 1, points).tolist()
     cells = [{"alpha": a, "beta": b} for b in shares for a in shares]
     cells += [{"alpha": a, "label": {"kernel": "linear"}} for a in shares]
-    with ProcessPoolExecutor(cpu_count(), get_context("spawn")) as pool:
+    with ProcessPoolExecutor(cpu_count()) as pool:
         runs = [pool.map(partial(one_fit, data_dir, cell), range(REPEATS)) for cell in cells]
         found = 100 * np.array([[error for error, _ in run] for run in runs]).reshape(
             -1, points, REPEATS

@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
@@ -21,8 +21,7 @@ from npga.inputs.batches import to_batches
 from npga.inputs.spec import Array, InputSpec
 from npga.runtime.predictions import Prediction
 
-T = TypeVar("T")
-Plan: TypeAlias = Generator[httpx.Request | float, httpx.Response | httpx.TransportError | None, T]
+type Plan[T] = Generator[httpx.Request | float, httpx.Response | httpx.TransportError | None, T]
 """A call, without its I/O: it yields requests to send and seconds to wait, and returns T."""
 
 _NPY = "application/x-npy"
@@ -167,7 +166,7 @@ class Client(_Planner):
     def __exit__(self, *_error: object) -> None:
         self.close()
 
-    def _run(self, plan: Plan[T]) -> T:
+    def _run[T](self, plan: Plan[T]) -> T:
         outcome: httpx.Response | httpx.TransportError | None = None
         while not isinstance(step := _advance(plan, outcome), tuple):
             if isinstance(step, httpx.Request):
@@ -204,7 +203,7 @@ class AsyncClient(_Planner):
     async def __aexit__(self, *_error: object) -> None:
         await self.aclose()
 
-    async def _run(self, plan: Plan[T]) -> T:
+    async def _run[T](self, plan: Plan[T]) -> T:
         outcome: httpx.Response | httpx.TransportError | None = None
         while not isinstance(step := await asyncio.to_thread(_advance, plan, outcome), tuple):
             if isinstance(step, httpx.Request):
@@ -217,7 +216,7 @@ class AsyncClient(_Planner):
         return step[0]
 
 
-def _advance(
+def _advance[T](
     plan: Plan[T], outcome: httpx.Response | httpx.TransportError | None
 ) -> httpx.Request | float | tuple[T]:
     """The plan's next step or, in a tuple, its result."""

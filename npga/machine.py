@@ -4,20 +4,15 @@ import ctypes
 import math
 import os
 import platform
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
 
 from platformdirs import user_cache_path
 
 from npga.errors import SetupError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _EXTRAS = {
     "train": ("torch", "sklearn", "safetensors", "jinja2"),
@@ -28,32 +23,26 @@ _EXTRAS = {
 
 def cpu_count(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that we may run on, or the container's quota if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count() or 1
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
             quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
-        except (OSError, ValueError):  # The other cgroup version, or a quota of "max".
+        except OSError, ValueError:  # The other cgroup version, or a quota of "max".
             continue
         if quota > 0:
-            return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+            return min(cores, math.ceil(quota / period))
+    return cores
 
 
-def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Map on all cores. Unlike Executor.map, it reads only a few items ahead."""
+def map_in_order[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map on all cores, reading only a few items ahead."""
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:  # Not worth starting a thread for.
         yield from map(function, first)
         return
     threads = cpu_count()
     with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[R]] = deque()
-        for item in chain(first, items):
-            running.append(pool.submit(function, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from pool.map(function, chain(first, items), buffersize=threads + 1)
 
 
 def keep_freed_memory(megabytes: int) -> None:

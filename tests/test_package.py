@@ -40,7 +40,7 @@ def test_an_entry_point_imports_only_what_it_needs(code, unwanted):
     ],
 )
 def test_cores_follow_the_containers_quota(tmp_path, monkeypatch, files, cores):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _pid: range(64), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 64)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)

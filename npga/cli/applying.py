@@ -83,7 +83,7 @@ def _bind(
     device: Device,
     precision: Precision,
     models: Path,
-) -> "Job":
+) -> Job:
     from npga.datasets import open_data
     from npga.machine import keep_freed_memory
     from npga.runtime.bulk import Job
@@ -95,7 +95,7 @@ def _bind(
     return Job.bind(loaded, open_data(data, split, data_dir))
 
 
-def _write(job: "Job", code: str | None, out: Path, ray: str | None) -> None:
+def _write(job: Job, code: str | None, out: Path, ray: str | None) -> None:
     from npga.cli.terminal import Terminal
     from npga.errors import InputError
     from npga.runtime import cluster, writers

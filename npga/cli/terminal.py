@@ -28,7 +28,7 @@ class Terminal(Progress):
         self._task = self._bar.add_task("", total=None, count="")
         self._rows = 0
 
-    def __enter__(self) -> "Terminal":
+    def __enter__(self) -> Terminal:
         self._bar.start()
         return self
 

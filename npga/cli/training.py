@@ -104,7 +104,7 @@ def _name_from(data: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:64] or "model"
 
 
-def _describe_data(data: "Dataset") -> str:
+def _describe_data(data: Dataset) -> str:
     from npga.inputs.names import listing
 
     shape = "x".join(map(str, data.spec.shape))
@@ -119,7 +119,7 @@ def _describe_data(data: "Dataset") -> str:
     return "\n".join(lines)
 
 
-def _summary(manifest: "Manifest") -> str:
+def _summary(manifest: Manifest) -> str:
     recipe, metrics, int8 = manifest.config["recipe"], manifest.metrics, manifest.int8
     chose = [
         f"{recipe['encoder']} encoder",

@@ -34,7 +34,7 @@ def load(split: str, data_dir: Path | None) -> Source:  # noqa: ARG001
     random = np.random.default_rng(len(originals))
     turns = random.uniform(-MAX_TURN, MAX_TURN, len(originals)).round(1)
     lights = random.choice(list(LIGHTS), len(originals))
-    images = np.stack(list(map(_render, digits.images[originals], turns, lights)))
+    images = np.stack(list(map(_render, digits.images[originals], turns, lights, strict=False)))
     values = {
         "digit": digits.target[originals],
         "rotation": turns % 360,

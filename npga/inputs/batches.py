@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,7 @@ def stack_rows(rows: Sequence[Any], spec: RowSpec) -> Array:
         lists = [[r[c] for c in spec.columns] if isinstance(r, Mapping) else r for r in rows]
         sum(map(sum, lists))  # Arithmetic refuses text, which the conversion would parse.
         batch = np.array(lists, np.float64)
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         batch = None
     if batch is None or batch.shape[1:] != spec.shape:  # Go row by row, to find the fault.
         batch = np.empty((len(rows), len(spec.columns)))
@@ -112,9 +112,9 @@ def _image_batches(samples: Iterable[Any], spec: ImageSpec, rows: int) -> Iterat
     views = len(spec.views)
     images = chain.from_iterable(_views_of(sample, spec, i) for i, sample in enumerate(samples))
     size = min(rows, _IMAGES_PER_TASK) * views
-    tasks = enumerate(iter(lambda: list(islice(images, size)), []))
+    tasks = enumerate(batched(images, size, strict=False))
     decoded = map_in_order(lambda task: stack_images(task[1], spec, task[0] * size), tasks)
-    while pieces := list(islice(decoded, max(1, rows // _IMAGES_PER_TASK))):
+    for pieces in batched(decoded, max(1, rows // _IMAGES_PER_TASK), strict=False):
         yield np.concatenate(pieces)
 
 

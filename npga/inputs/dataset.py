@@ -29,7 +29,7 @@ class Observed:
     values: Array
 
     @classmethod
-    def from_text(cls, name: str, cells: Sequence[str]) -> "Observed":
+    def from_text(cls, name: str, cells: Sequence[str]) -> Observed:
         classes = tuple(sorted(set(cells) - {""}))
         index = {name: float(i) for i, name in enumerate(classes)}
         values = np.array([index.get(cell, np.nan) for cell in cells])

@@ -80,7 +80,7 @@ def typical_spec(inspected: Sequence[tuple[int, int, bool]], views: tuple[str, .
 def _reading() -> Iterator[None]:
     try:
         yield
-    except (NpgaError, MemoryError):
+    except NpgaError, MemoryError:
         raise
     except UnidentifiedImageError:
         raise InputError(f"not an image in a known format ({', '.join(_FORMATS)}, HEIC)") from None

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from npga.inputs.roles import holds_images
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 
-R = TypeVar("R")
-
 
 @dataclass(frozen=True)
 class Reader:
@@ -30,7 +27,7 @@ class Reader:
     """The source's image or feature columns, in the spec's order."""
 
     @classmethod
-    def bind(cls, source: Source, spec: InputSpec) -> "Reader":
+    def bind(cls, source: Source, spec: InputSpec) -> Reader:
         """Find the spec's columns in the source, wherever they stand."""
         if source.head.array is not None:
             return cls(source, spec, ())
@@ -76,7 +73,7 @@ class Reader:
         return batch.reshape(len(chunk), *spec.shape)
 
 
-def read_image(source: Source, cell: str, parse: Callable[[bytes], R]) -> R:
+def read_image[R](source: Source, cell: str, parse: Callable[[bytes], R]) -> R:
     """Parse the file that a cell names. Any failure names the file."""
     path = source.base / cell
     if "\\" in cell and not path.exists():

@@ -51,11 +51,11 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.table if self.array is None else self.array)
 
-    def detached(self) -> "Chunk":
+    def detached(self) -> Chunk:
         """A copy that does not drag along the larger table that it was cut from."""
         return Chunk(self.start, self.table.take(np.arange(len(self.table))), self.array)
 
-    def slices(self, rows: int) -> Iterator["Chunk"]:
+    def slices(self, rows: int) -> Iterator[Chunk]:
         for at in range(0, len(self), rows):
             array = None if self.array is None else self.array[at : at + rows]
             yield Chunk(self.start + at, self.table.slice(at, rows), array)

@@ -1,13 +1,13 @@
 """What a model takes in and what it predicts, as recorded in its manifest."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-Array: TypeAlias = NDArray[Any]
-Kind: TypeAlias = Literal["discrete", "continuous", "periodic"]
+type Array = NDArray[Any]
+type Kind = Literal["discrete", "continuous", "periodic"]
 
 
 class Frozen(BaseModel):
@@ -52,7 +52,7 @@ class ImageSpec(Frozen):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8)
 
-    def with_side(self, side: int) -> "ImageSpec":
+    def with_side(self, side: int) -> ImageSpec:
         """The same input at about side x side pixels, in the source's aspect ratio."""
         height, width = self.source_size
         scale = side / (height * width) ** 0.5
@@ -67,7 +67,7 @@ class RowSpec(Frozen):
     columns: tuple[str, ...]
 
     @classmethod
-    def unnamed(cls, width: int) -> "RowSpec":
+    def unnamed(cls, width: int) -> RowSpec:
         return cls(columns=tuple(f"x{i}" for i in range(width)))
 
     @property
@@ -79,7 +79,7 @@ class RowSpec(Frozen):
         return np.dtype(np.float32)
 
 
-InputSpec: TypeAlias = Annotated[ImageSpec | RowSpec, Field(discriminator="kind")]
+type InputSpec = Annotated[ImageSpec | RowSpec, Field(discriminator="kind")]
 
 
 class Target(Frozen):

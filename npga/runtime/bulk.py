@@ -27,7 +27,7 @@ class Job:
     """The input's columns that tell one row from another: files and identifiers."""
 
     @classmethod
-    def bind(cls, model: Model, source: Source) -> "Job":
+    def bind(cls, model: Model, source: Source) -> Job:
         reader, roles = Reader.bind(source, model.spec), model.manifest.roles
         files = reader.columns if model.spec.kind == "images" else ()
         named = (n for n in source.names if roles.get(n) == "identifier" or is_identifier(n))

@@ -30,7 +30,7 @@ def load(
     device: Device = "auto",
     precision: Precision | Literal["auto"] = "auto",
     threads: int | None = None,
-) -> "Model":
+) -> Model:
     """Load a version's folder, or NAME or NAME:VERSION from the store `models`."""
     store = Store(Path(models or os.environ.get("NPGA_MODELS", "models")))
     return Model(store.locate(model), choose_provider(device), precision, threads)

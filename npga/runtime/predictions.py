@@ -1,9 +1,7 @@
 """The graph's readout outputs, as the predictions that /classify and `classify` give."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 from npga.inputs.spec import Array, Target
 from npga.store.manifest import Manifest
@@ -39,7 +37,7 @@ def predictions(
             probabilities.argmax(axis=1).tolist(),
             probabilities.max(axis=1).tolist(),
             named(classes, probabilities),
-            *map(predicted_values, manifest.factors, factors),
+            *map(predicted_values, manifest.factors, factors, strict=False),
             strict=True,
         )
     ]

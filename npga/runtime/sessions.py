@@ -1,14 +1,14 @@
 """onnxruntime sessions that run where they were asked to, or not at all."""
 
 from importlib import metadata
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import onnxruntime as ort
 
 from npga.errors import SetupError
 from npga.machine import cpu_count
 
-Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+type Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 ort.disable_telemetry_events()

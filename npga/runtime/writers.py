@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from npga.inputs.arrays import npy_header
 from npga.inputs.spec import Array
 from npga.store.files import replacing
 
-Write: TypeAlias = Callable[[pa.RecordBatch], None]
+type Write = Callable[[pa.RecordBatch], None]
 _ROW_GROUP_BYTES = 1 << 23
 _FORMULA = r"^([=+\-@\t\r])"
 _PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"

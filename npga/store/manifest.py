@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -15,7 +15,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 
-Precision: TypeAlias = Literal["float32", "int8"]
+type Precision = Literal["float32", "int8"]
 GRAPHS: dict[Precision, str] = {"float32": "model.onnx", "int8": "model.int8.onnx"}
 
 
@@ -96,7 +96,7 @@ def read_manifest(folder: Path, files: Mapping[str, bytes] | None = None) -> Man
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise damaged(folder, f"{MANIFEST} has a wrong or missing {where!r}") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise damaged(folder, f"{MANIFEST} is not a manifest") from None
     if manifest.fingerprint != expected:
         raise damaged(folder, "its fingerprint does not match its graph and decoding rule")

@@ -54,7 +54,7 @@ class Store:
     def versions(self, name: str) -> list[int]:
         try:
             entries = os.listdir(self.root / check_name(name))  # noqa: PTH208
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         return sorted(int(entry) for entry in entries if _VERSION.fullmatch(entry))
 

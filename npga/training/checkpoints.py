@@ -36,7 +36,7 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() - self.saved_at > INTERVAL
 
-    def of(self, name: str) -> "Checkpoints":
+    def of(self, name: str) -> Checkpoints:
         """For a part of the run whose keys must not meet the rest's."""
         return replace(self, folder=self.folder / name)
 

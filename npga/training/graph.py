@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,7 +17,7 @@ OPSET = 18
 WEIGHT_LEVELS = 64
 """Without VNNI, x86 adds two uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits."""
 
-Operand: TypeAlias = str | float | list[int] | Array | Tensor
+type Operand = str | float | list[int] | Array | Tensor
 
 
 class Graph:

@@ -5,12 +5,11 @@ None has a length scale: the learned projection in front of it plays that part.
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
-Kernel: TypeAlias = Callable[[Tensor], Tensor]
+type Kernel = Callable[[Tensor], Tensor]
 
 
 def linear(x: Tensor) -> Tensor:

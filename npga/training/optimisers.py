@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +11,7 @@ from torch.optim.adamw import adamw
 
 from npga.training.objective import Network
 
-Evaluate: TypeAlias = Callable[[], Tensor]
+type Evaluate = Callable[[], Tensor]
 """Returns the minibatch's loss terms and leaves their gradient in the parameters."""
 
 

@@ -44,14 +44,14 @@ class Trained:
     verdicts: Sequence[Verdict]
     baseline: Trial
     trials: Sequence[tuple[str, int, float]]
-    partners: Sequence["Trained"] = ()
+    partners: Sequence[Trained] = ()
 
     @property
     def recipe(self) -> Recipe:
         return self.final.network.recipe
 
     @property
-    def members(self) -> list["Trained"]:
+    def members(self) -> list[Trained]:
         return [self, *self.partners]
 
     @property

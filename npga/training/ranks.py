@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -11,8 +10,6 @@ from torch import Tensor
 
 from npga.errors import SetupError, TrainingError
 from npga.machine import cpu_count
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -64,7 +61,7 @@ def average(tensors: Iterable[Tensor]) -> None:
         tensor.data.copy_(piece.reshape(tensor.shape))
 
 
-def agreed(value: T) -> T:
+def agreed[T](value: T) -> T:
     """The first rank's value, so that clocks and rounding cannot lead the ranks apart."""
     box = [value]
     if world_size() > 1:

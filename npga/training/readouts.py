@@ -28,7 +28,7 @@ class Readout:
     def __call__(self, codes: Tensor) -> Tensor:
         return torch.addmm(self.bias, codes, self.weight)
 
-    def times(self, gain: float) -> "Readout":
+    def times(self, gain: float) -> Readout:
         return Readout(self.target, self.weight * gain, self.bias * gain)
 
 

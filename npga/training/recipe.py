@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic import ValidationError as PydanticError
@@ -13,10 +13,10 @@ from npga.errors import InputError
 from npga.inputs.sources import Columns
 from npga.inputs.spec import Frozen, ImageSpec, InputSpec
 
-Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-Normalisation: TypeAlias = Literal["dataset", "image", "local", "log-local", "gradients", "classes"]
-KernelName: TypeAlias = Literal["rbf", "linear", "arcsine", "periodic"]
-Changes: TypeAlias = Mapping[str, Any]
+type Share = Annotated[float, Field(ge=0, le=1)]
+type Normalisation = Literal["dataset", "image", "local", "log-local", "gradients", "classes"]
+type KernelName = Literal["rbf", "linear", "arcsine", "periodic"]
+type Changes = Mapping[str, Any]
 
 DEFAULT_MINUTES = 8
 ON_BACKBONES = ("pretrained", "finetuned")
@@ -87,7 +87,7 @@ class Recipe(Frozen):
     patience: NonNegativeInt = 2
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
-    def changed(self, *changes: Changes) -> "Recipe":
+    def changed(self, *changes: Changes) -> Recipe:
         return Recipe.model_validate(merge(self.model_dump(), *changes))
 
     def sized(self, spec: InputSpec) -> InputSpec:

@@ -17,7 +17,7 @@ class Split:
     held_out: Array
 
     @classmethod
-    def everything(cls, data: Dataset) -> "Split":
+    def everything(cls, data: Dataset) -> Split:
         return cls(np.arange(len(data)), np.arange(0))
 
 

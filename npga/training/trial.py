@@ -37,25 +37,25 @@ class Trial:
     def cut_short(self) -> bool:
         return 4 * self.steps < self.recipe.steps
 
-    def gain_over(self, other: "Trial") -> tuple[float, float]:
+    def gain_over(self, other: Trial) -> tuple[float, float]:
         """How much lower the loss is on the rows that both held out, and its standard error."""
         own, theirs = self._shared(other)
         gains = other.label.losses[theirs] - self.label.losses[own]
         deviations = np.bincount(self.subjects[own], gains - gains.mean())
         return float(gains.mean()), float(np.linalg.norm(deviations) / len(gains))
 
-    def contends_with(self, leader: "Trial") -> bool:
+    def contends_with(self, leader: Trial) -> bool:
         own, theirs = self._shared(leader)
         losses, leading = self.label.losses[own], leader.label.losses[theirs]
         return bool(losses.mean() < _IN_CONTENTION * leading.mean())
 
-    def beats(self, other: "Trial") -> bool:
+    def beats(self, other: Trial) -> bool:
         gain, error = self.gain_over(other)
         if self.subjects.max() + 1 < _ENOUGH_SUBJECTS:
             return gain > max(3 * error, _WIDE_MARGIN * other.loss)
         return gain > max(error, _MARGIN * other.loss)
 
-    def _shared(self, other: "Trial") -> tuple[Array, Array]:
+    def _shared(self, other: Trial) -> tuple[Array, Array]:
         """Where the rows that both held out are, in each."""
         _, own, theirs = np.intersect1d(self.label.rows, other.label.rows, return_indices=True)
         return own, theirs

@@ -74,7 +74,7 @@ class Predictions:
     def logits(self) -> Tensor:
         return self.predicted.clamp(min=1e-30).log()
 
-    def of(self, rows: Array) -> "Predictions":
+    def of(self, rows: Array) -> Predictions:
         """Those of some of the rows, in ascending order."""
         rows, at, _ = np.intersect1d(self.rows, rows, return_indices=True)
         return Predictions(self.target, rows, self.values[at], self.predicted[at])

@@ -31,7 +31,7 @@ class Ticket:
     rows: int = 0
     bytes: int = 0
 
-    def __enter__(self) -> "Ticket":
+    def __enter__(self) -> Ticket:
         """Under load, a long body is taken to be like the last one until it has been parsed.
 
         Otherwise an overloaded worker would spend its time parsing requests only to refuse them.

@@ -1,7 +1,7 @@
 """The four request forms, each to a batch of samples or a list of image files."""
 
 import codecs
-from typing import Any, TypeAlias
+from typing import Any
 
 import multipart
 import numpy as np
@@ -14,7 +14,7 @@ from npga.inputs.batches import check_whole_samples, stack_rows
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 from npga_service.settings import Settings
 
-Samples: TypeAlias = Array | list[bytes]
+type Samples = Array | list[bytes]
 NPY = b"application/x-npy"
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}",'))

@@ -6,7 +6,6 @@ from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from npga.errors import NotFoundError, NpgaError, UnavailableError
 from npga.runtime.model import Model
@@ -16,7 +15,7 @@ from npga.store.versions import Store
 from npga_service.logs import event
 from npga_service.settings import Settings
 
-Stamp: TypeAlias = frozenset[tuple[str, int, int, int]]
+type Stamp = frozenset[tuple[str, int, int, int]]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from npga_service.bodies import Samples
 from npga_service.catalog import Catalog
 from npga_service.exchange import Exchange
 from npga_service.settings import Settings
-
-T = TypeVar("T")
 
 # Work this small is done on the event loop: handing it to a thread would cost more.
 _INLINE_BYTES = 32 << 10
@@ -116,7 +114,7 @@ class Inference:
         ]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def _aside(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    def _aside[T](self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._decoders, work, *arguments)
 
 

@@ -134,7 +134,7 @@ def _samples(tensor: InputTensor, binary: memoryview, model: Model, limits: Sett
         return checked_array(view_bytes(binary, tuple(tensor.shape), dtype), model.spec, limits)
     try:
         given = np.array(tensor.data, np.float64).reshape(tensor.shape)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise InputError("data must be as many numbers as the shape says") from None
     with np.errstate(all="ignore"):
         array = given.astype(dtype)

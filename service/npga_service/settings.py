@@ -38,7 +38,7 @@ class Settings(BaseSettings):
     drain_seconds: NonNegativeInt = 1
 
     @classmethod
-    def read(cls, **given: Any) -> "Settings":
+    def read(cls, **given: Any) -> Settings:
         """The environment's settings, under those given here that are not None."""
         try:
             return cls(**{name: value for name, value in given.items() if value is not None})

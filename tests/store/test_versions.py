@@ -1,6 +1,5 @@
 import json
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import pytest
 
@@ -31,7 +30,7 @@ def test_versions_that_were_copied_in_keep_the_first_current(tmp_path):
 
 def test_publishers_at_once_get_different_versions(tmp_path):
     contents = [{"id": b"%d" % i} for i in range(24)]
-    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(3) as pool:
         versions = list(pool.map(Store(tmp_path).publish, ["m"] * 24, contents))
     assert sorted(versions) == list(range(1, 25))
     assert [{"id": (tmp_path / f"m/{v}/id").read_bytes()} for v in versions] == contents

@@ -32,7 +32,7 @@ class ByClass(ByColumn):
         maps = [shared @ _whitening(residual @ shared) for residual in residuals]
         self.shape = (classes, rows.shape[1])
         self.weight = nn.Buffer(torch.cat(maps, dim=1).float())
-        self.bias = nn.Buffer(-torch.cat([*map(torch.matmul, means, maps)]).float())
+        self.bias = nn.Buffer(-torch.cat([*map(torch.matmul, means, maps, strict=False)]).float())
         distances = self._distances(rows)
         self.typical = nn.Buffer(distances.mean(dim=0))
         self.spread = nn.Buffer(distances.std(correction=0).clamp(min=1e-3))
