@@ -35,5 +35,5 @@ def load(split: str, data_dir: Path | None) -> Source:
 def _parse(data: bytes) -> Array:
     """IDX: two zeros, a type, the number of axes, big-endian sizes, then the bytes."""
     axes = int(np.frombuffer(data, np.uint8, 4)[3])
-    shape = np.frombuffer(data, ">i4", axes, offset=4)
+    shape = np.frombuffer(data, ">i4", axes, offset=4).tolist()
     return np.frombuffer(data, np.uint8, offset=4 + 4 * axes).reshape(shape)

@@ -55,5 +55,5 @@ def _parse(data: bytes) -> Array:
     magic, axes = np.frombuffer(data, "<i4", 2).tolist()
     if magic not in _TYPES:
         raise ValueError("it is not in the NORB binary format")
-    shape = np.frombuffer(data, "<i4", axes, offset=8)
+    shape = np.frombuffer(data, "<i4", axes, offset=8).tolist()
     return np.frombuffer(data, _TYPES[magic], offset=8 + 4 * max(3, axes)).reshape(shape)

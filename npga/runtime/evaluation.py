@@ -75,5 +75,6 @@ def _errors(source: Source, chunk: Chunk, column: str, target: Target, output: A
     """For each row: 1 if misclassified, or the absolute error; NaN if the truth is missing."""
     if target.kind == "discrete":
         truth = np.array(text(chunk, column))
-        return np.where(truth == "", np.nan, truth != np.array(predicted_values(target, output)))
+        wrong: Array = truth != np.array(predicted_values(target, output))
+        return np.where(truth == "", np.nan, wrong)
     return target.distance(output, numbers(source, chunk, column))

@@ -40,7 +40,7 @@ def _covariance(latent: Tensor, known: Tensor, kernel: Kernel, noise: float) -> 
 
 
 def _marginal_loss(covariance: Tensor, factor: Tensor, targets: Tensor) -> Tensor:
-    loss: Tensor = _MarginalLoss.apply(covariance, factor, targets.to(factor))  # type: ignore[no-untyped-call]
+    loss: Tensor = _MarginalLoss.apply(covariance, factor, targets.to(factor))
     return loss
 
 

@@ -77,7 +77,7 @@ class Predictions:
     def of(self, rows: Array) -> Predictions:
         """Those of some of the rows, in ascending order."""
         rows, at, _ = np.intersect1d(self.rows, rows, return_indices=True)
-        return Predictions(self.target, rows, self.values[at], self.predicted[at])
+        return Predictions(self.target, rows, self.values[at], self.predicted[at.tolist()])
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,7 @@ def _latents(fold: Fold, targets: tuple[Observed, ...]) -> Iterator[dict[str, An
             latent = head.gp.project(latent)
         latent = latent - latent.mean(dim=0)
         if latent.shape[1] == 1:
-            radius = torch.linspace(0.7, 1, len(latent))[
-                np.random.default_rng(0).permutation(len(latent))
-            ]
+            radius = 0.7 + 0.3 * torch.rand(len(latent), generator=torch.Generator().manual_seed(0))
             latent = torch.cat([latent.cos(), latent.sin()], dim=1).cpu() * radius[:, None]
         axes, _ = principal_axes(latent)
         points = (latent @ axes[[0, 1 % len(axes)]].T).cpu().numpy()
@@ -119,7 +117,7 @@ def _confusion(label: Predictions) -> dict[str, Any]:
     rows = [np.bincount(predicted[truth == i], minlength=len(classes)) for i in shown]
     return {
         "classes": [classes[i] for i in shown],
-        "rows": [[(int(row[j]), row[j] / max(1, row.sum())) for j in shown] for row in rows],
+        "rows": [[(int(row[j]), row[j] / max(1, int(row.sum()))) for j in shown] for row in rows],
         "partial": len(shown) < len(classes),
     }
 
