@@ -1,0 +1,1 @@
+"""Default settings on many data sets, beside what users would otherwise do."""
