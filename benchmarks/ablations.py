@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.harness import ROOT, print_table
 from npga.datasets import open_data
-from npga.inputs.dataset import load_dataset
 from npga.machine import keep_freed_memory
+from npga.training.data.loading import load_dataset
 from npga.training.loop import Context
 from npga.training.ranks import joined
 from npga.training.recipe import Recipe, read_config

@@ -21,18 +21,20 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 from benchmarks.harness import print_table
 from npga.datasets import open_data
-from npga.inputs.dataset import Dataset, Observed, load_dataset
 from npga.inputs.sources import Columns
 from npga.machine import keep_freed_memory
+from npga.training.data.dataset import Dataset
+from npga.training.data.loading import load_dataset
 from npga.training.defaults import starting_recipe
 from npga.training.encoders.pretrained import Backbone
 from npga.training.encoders.trunk import Trunk
 from npga.training.loop import Context
+from npga.training.old_readouts import prediction_error
 from npga.training.pipeline import train
 from npga.training.ranks import joined
-from npga.training.readouts import prediction_error
 from npga.training.recipe import Config, Recipe
 from npga.training.splits import Split, at_most, make_splits
+from npga.training.targets.base import Observed
 from npga.training.validation import Fold, fit_fold, for_longer_fit, judge
 
 LEARNING_RATES = (2e-3, 6e-3, 2e-2)

@@ -12,10 +12,10 @@ from sklearn.preprocessing import scale
 
 from benchmarks.harness import print_table
 from npga.datasets import open_data
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns
 from npga.machine import keep_freed_memory
 from npga.sklearn import NPGAClassifier
+from npga.training.data.loading import load_dataset
 
 EACH = 10
 PAIR = ("bag", "shirt")

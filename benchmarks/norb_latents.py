@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import ROOT, WORK, print_table
 from npga.datasets import open_data
-from npga.inputs.dataset import load_dataset
 from npga.machine import keep_freed_memory
+from npga.training.data.loading import load_dataset
 from npga.training.loop import Context
+from npga.training.old_readouts import CodeSpace, prediction_error
 from npga.training.pipeline import train
 from npga.training.principal import principal_axes
 from npga.training.ranks import joined
-from npga.training.readouts import CodeSpace, prediction_error
 from npga.training.recipe import read_config
 from npga.training.validation import judge
 

@@ -20,13 +20,15 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import ROOT, WORK, print_table
 from npga.datasets import open_data
-from npga.inputs.dataset import Dataset, Observed, load_dataset
 from npga.inputs.sources import Columns
 from npga.machine import cpu_count
 from npga.sklearn import NPGAClassifier
+from npga.training.data.dataset import Dataset
+from npga.training.data.loading import load_dataset
 from npga.training.loop import Context
 from npga.training.recipe import Recipe, read_config
 from npga.training.splits import Split
+from npga.training.targets.base import Observed
 from npga.training.validation import fit_fold, judge
 
 REPEATS = 20

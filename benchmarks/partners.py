@@ -22,7 +22,6 @@ import torch
 
 from benchmarks.baselines import load
 from benchmarks.harness import ROOT, WORK, print_table
-from npga.inputs.dataset import Observed
 from npga.machine import keep_freed_memory
 from npga.training.ensemble import blend
 from npga.training.loop import Context
@@ -30,6 +29,7 @@ from npga.training.pipeline import train
 from npga.training.plan import make_plan
 from npga.training.recipe import read_config
 from npga.training.splits import at_most
+from npga.training.targets.base import Observed
 from npga.training.validation import Predictions, Verdict, fit_fold, for_longer_fit, judge
 
 MARGINS = (0, 0.1, 0.25, 0.5, 1)

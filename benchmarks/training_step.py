@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from benchmarks.harness import ROOT, best_seconds, print_table
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import from_arrays
 from npga.machine import keep_freed_memory
 from npga.training import kernels, ranks
+from npga.training.data.loading import load_dataset
 from npga.training.guidance import embed
 from npga.training.loop import Context, fit
 from npga.training.recipe import Recipe, read_config

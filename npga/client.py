@@ -19,6 +19,7 @@ from npga import errors
 from npga.inputs.arrays import npy_header, read_npy
 from npga.inputs.batches import to_batches
 from npga.inputs.spec import Array, InputSpec
+from npga.inputs.wire import as_raw, raw_dtype
 from npga.runtime.predictions import Prediction
 
 type Plan[T] = Generator[httpx.Request | float, httpx.Response | httpx.TransportError | None, T]
@@ -78,9 +79,9 @@ class _Planner:
                 f"{about['name']}:{about['version']} has the fingerprint {about['fingerprint']}, "
                 f"not {self._fingerprint}; their codes are not comparable"
             )
-        spec: InputSpec = TypeAdapter(InputSpec).validate_python(about["input"])
+        spec: InputSpec = TypeAdapter(InputSpec).validate_python(about.get("rule", about["input"]))
         room = min(_REQUEST_BYTES, listed["limits"]["max_body_bytes"] - 256)
-        fitting = room // (spec.dtype.itemsize * math.prod(spec.shape))
+        fitting = room // (raw_dtype(spec).itemsize * math.prod(spec.shape))
         rows = max(1, min(fitting, listed["limits"]["max_items"], _REQUEST_ROWS))
         return Pin(
             about["name"], about["version"], about["fingerprint"], spec, about["parts"], rows
@@ -113,7 +114,8 @@ class _Planner:
         query |= {"model": f"{pin.name}:{pin.version}", "fingerprint": pin.fingerprint}
         headers = {"content-type": _NPY, "accept": accept}
         for batch in to_batches(inputs, pin.spec, pin.rows):
-            body = npy_header(batch.shape, batch.dtype) + batch.tobytes()
+            raw = as_raw(batch, pin.spec)
+            body = npy_header(raw.shape, raw.dtype) + raw.tobytes()
             answer = yield from self._call(
                 "POST", path, start, params=query, headers=headers, content=body
             )

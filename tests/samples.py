@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
+from npga.training.data.loading import load_dataset
 
 SHAPES = np.array(["across", "down", "ring"])
 AWKWARD = np.array(["01", "NA", "1.0", "=1+1", "<script>alert(1)</script>", "猫"])

@@ -1,11 +1,25 @@
 """The `npga` command. Each command imports what it needs only when it runs."""
 
 import sys
+from collections import Counter
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from npga.cli import applying, serving, storing, training
-from npga.errors import NpgaError
+from npga.errors import InputError, NpgaError
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option that is given twice, where all but the last would be dropped."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InputError(f"{option.opts[0]} is given {count} times, but takes one value")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Train nonparametrically guided autoencoders, and serve their codes.",
@@ -24,7 +38,7 @@ for command in (
     storing.models,
     storing.promote,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """npga evaluate, encode and classify: a stored model applied to DATA."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,16 +93,17 @@ def _bind(
     keep_freed_memory(64)
     # One thread a run, because every core decodes and runs chunks of its own.
     loaded = load(model, models=models, device=device, precision=precision, threads=1)
-    return Job.bind(loaded, open_data(data, split, data_dir))
+    source = open_data(data, split, data_dir)
+    for note in source.notes:
+        print(f"In {data}, {note}", file=sys.stderr)
+    return Job.bind(loaded, source)
 
 
 def _write(job: Job, code: str | None, out: Path, ray: str | None) -> None:
     from npga.cli.terminal import Terminal
-    from npga.errors import InputError
     from npga.runtime import cluster, writers
 
-    if out.resolve() == Path(job.reader.source.name).resolve():
-        raise InputError(f"--out would overwrite the data, {out}")
+    writers.check_out(out, job.reader.source.files)
     tables = cluster.tables(job, code, ray) if ray else job.tables(code)
     with Terminal() as terminal:
         rows = writers.write(out, tables, terminal.count)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,7 +11,6 @@ from npga.cli.options import STORE, Data, DataDir, Models, Split
 from npga.errors import InputError
 
 if TYPE_CHECKING:
-    from npga.inputs.dataset import Dataset
     from npga.store.manifest import Manifest
 
 Names = list[str] | None
@@ -56,7 +54,6 @@ def train(
     """Train a model, and add it to the store as a new version."""
     from npga.cli.terminal import Terminal
     from npga.datasets import open_data
-    from npga.inputs.dataset import load_dataset
     from npga.machine import keep_freed_memory, require_extra
     from npga.store.versions import Store, check_name
     from npga.training.recipe import ON_BACKBONES, read_config
@@ -76,10 +73,14 @@ def train(
     settings = read_config(config, changes | _given(partners=partners))
     store.check_writable()
     with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
-        dataset = load_dataset(open_data(data, split, data_dir), settings.columns)
-        terminal.say(_describe_data(dataset))
+        source = open_data(data, split, data_dir)
+        terminal.begin("reading the data")
+        from npga.training.data.loading import load_dataset
+        from npga.training.data.summary import describe
         from npga.training.run import train_and_publish
 
+        dataset = load_dataset(source, settings.columns)
+        terminal.say(f"{source.name}: {describe(dataset)}")
         keep_freed_memory(1024)
         published = train_and_publish(dataset, settings, store, name, terminal, resume)
         if published is None:
@@ -102,21 +103,6 @@ def _name_from(data: str) -> str:
     path = Path(data).absolute()
     stem = path.parent.name if path.stem.lower() == "train" else path.stem
     return re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:64] or "model"
-
-
-def _describe_data(data: Dataset) -> str:
-    from npga.inputs.names import listing
-
-    shape = "x".join(map(str, data.spec.shape))
-    lines = [
-        f"{len(data):,} samples of {shape}, {data.label.known.sum():,} of them labelled, "
-        f"in {len(data.label.target.classes):,} classes."
-    ]
-    for role, names in groupby(data.roles, data.roles.get):
-        lines.append(f"  {role}: {listing(list(names), most=200)}")
-    if data.spec.kind == "images" and len(data.spec.views) > 1:
-        lines.append(f"  views, in order: {listing(data.spec.views)}")
-    return "\n".join(lines)
 
 
 def _summary(manifest: Manifest) -> str:

@@ -4,7 +4,8 @@ from importlib import import_module
 from pathlib import Path
 
 from npga.errors import InputError
-from npga.inputs.sources import Source, open_path
+from npga.inputs.opening import open_path
+from npga.inputs.sources import Source
 
 SPLITS = {
     "digits": ("train", "test"),

@@ -5,14 +5,11 @@ import math
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image
 
 from npga.errors import InputError
-from npga.inputs.images import from_pil
-from npga.inputs.pixels import refuse, to_levels
+from npga.inputs.images import conform_levels
+from npga.inputs.pixels import refuse, takes_eight_bits, to_levels
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
-
-_CHANNELS = (1, 3, 4)
 
 
 def conform(batch: Array, spec: InputSpec) -> Array:
@@ -21,56 +18,30 @@ def conform(batch: Array, spec: InputSpec) -> Array:
         raise InputError(f"the array must hold real numbers, not {batch.dtype.name}")
     if isinstance(spec, RowSpec):
         return _conform_rows(batch, spec)
-    if batch.dtype == np.uint8 and batch.shape[1:] == spec.shape:
+    if (
+        batch.dtype == np.uint8
+        and batch.shape[1:] == spec.shape
+        and takes_eight_bits(spec.decoding)
+    ):
         return batch
-    batch = to_levels(_channels_last(batch, spec))
+    batch = _levels(_channels_last(batch, spec), spec)
     if batch.shape[1:] == spec.shape:
         return batch
-    images = [_resized(image, spec) for image in batch.reshape(-1, *batch.shape[-3:])]
+    images = [conform_levels(image, spec) for image in batch.reshape(-1, *batch.shape[-3:])]
     return np.array(images, np.uint8).reshape(len(batch), *spec.shape)
 
 
 def conform_image(image: Array, spec: ImageSpec) -> Array:
     """One (H, W), (H, W, C) or (C, H, W) image of any size, as (H, W, C) uint8."""
+    channels = _channels(spec)
     if image.ndim == 2:
         image = image[..., None]
-    elif image.ndim == 3 and image.shape[0] in _CHANNELS and image.shape[2] not in _CHANNELS:
+    elif image.ndim == 3 and image.shape[0] in channels and image.shape[2] not in channels:
         image = np.moveaxis(image, 0, 2)
-    is_image = image.ndim == 3 and image.size and image.shape[2] in _CHANNELS
+    is_image = image.ndim == 3 and image.size and image.shape[2] in channels
     if not is_image or image.dtype.kind not in "biuf":
         raise InputError(f"a {image.dtype.name} array of shape {image.shape} is not an image")
-    return _resized(to_levels(image[None])[0], spec)
-
-
-def infer_spec(shape: tuple[int, ...]) -> InputSpec:
-    """The input that training samples of this shape suggest, at their own size."""
-    if len(shape) == 1 and shape[0]:
-        return RowSpec.unnamed(shape[0])
-    match shape:
-        case (height, width):
-            views, channels = 1, 1
-        case (height, width, 1 | 3 | 4 as channels) | (1 | 3 as channels, height, width):
-            views = 1
-        case (2 as views, height, width):
-            channels = 1
-        case (views, height, width, 1 | 3 | 4 as channels):
-            pass
-        case (views, 1 | 3 as channels, height, width):
-            pass
-        case _:
-            views = height = width = channels = 0
-    if not views * height * width:
-        raise InputError(
-            f"samples of shape {shape} are not understood; shape the array as "
-            "(N, D), (N, H, W), (N, H, W, C) or (N, views, H, W, C)"
-        )
-    return ImageSpec(
-        height=height,
-        width=width,
-        channels=1 if channels == 1 else 3,
-        views=("image",) if views == 1 else tuple(f"view{i}" for i in range(views)),
-        source_size=(height, width),
-    )
+    return conform_levels(_levels(image[None], spec)[0], spec)
 
 
 def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -117,6 +88,13 @@ def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
 def _conform_rows(batch: Array, spec: RowSpec) -> Array:
     if batch.shape[1:] != spec.shape:
         raise _wrong_shape(batch, spec)
+    if spec.centre:
+        if batch.dtype.kind == "f" and batch.dtype.itemsize < 8:
+            column = spec.columns[np.flatnonzero(spec.centre)[0]]
+            raise InputError(
+                f"column {column!r} has too many digits for {batch.dtype}; use float64"
+            )
+        batch = batch - np.array(spec.centre)
     with np.errstate(over="ignore"):
         rows = batch.astype(np.float32, copy=False)
     if not (finite := np.isfinite(rows)).all():
@@ -133,15 +111,21 @@ def _channels_last(batch: Array, spec: ImageSpec) -> Array:
         image = batch.shape[1 + len(views) :]
         if image in sizes:
             return batch[..., None]
-        if len(image) == 3 and image[:2] in sizes and image[2] in _CHANNELS:
+        if len(image) == 3 and image[:2] in sizes and image[2] in _channels(spec):
             return batch
-        if len(image) == 3 and image[1:] in sizes and image[0] in _CHANNELS:
+        if len(image) == 3 and image[1:] in sizes and image[0] in _channels(spec):
             return np.moveaxis(batch, -3, -1)
     raise _wrong_shape(batch, spec)
 
 
-def _resized(image: Array, spec: ImageSpec) -> Array:
-    return from_pil(Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), spec)
+def _channels(spec: ImageSpec) -> tuple[int, ...]:
+    return (spec.channels,) if spec.decoding.reads_bands else (1, 3, 4)
+
+
+def _levels(batch: Array, spec: ImageSpec) -> Array:
+    if spec.decoding.levels and not spec.decoding.reads_bands and batch.shape[-1] == 4:
+        raise InputError("the array has a fourth channel, but the model was trained without one")
+    return to_levels(batch, spec.decoding)
 
 
 def _wrong_shape(batch: Array, spec: InputSpec) -> InputError:

@@ -25,7 +25,7 @@ def to_batches(inputs: Any, spec: InputSpec, rows: int) -> Iterator[Array]:
     """Arrays of at most `rows` samples that the graph takes as they are, in the inputs' order."""
     if hasattr(inputs, "columns"):
         names = [str(name) for name in inputs.columns]
-        wanted = spec.columns if isinstance(spec, RowSpec) else spec.views
+        wanted = _wanted(spec)
         # A frame's own names are binding, unless the model was fitted without any.
         if len(names) != len(wanted) or (len(names) > 1 and _has_names(spec, names)):
             labels = dict(zip(names, inputs.columns, strict=True))
@@ -34,6 +34,8 @@ def to_batches(inputs: Any, spec: InputSpec, rows: int) -> Iterator[Array]:
         inputs = [inputs]
     elif hasattr(inputs, "__array__"):
         inputs = np.asarray(inputs)
+    if isinstance(inputs, np.ndarray) and inputs.dtype.names:
+        inputs = [dict(zip(inputs.dtype.names, row, strict=True)) for row in inputs.tolist()]
     if isinstance(inputs, np.ndarray) and inputs.dtype.kind not in "OUS":
         batch = conform(inputs, spec)
     elif not isinstance(inputs, Iterable) or isinstance(inputs, Mapping):
@@ -73,6 +75,7 @@ def check_whole_samples(images: int, spec: ImageSpec) -> None:
 def stack_rows(rows: Sequence[Any], spec: RowSpec) -> Array:
     """Lists of numbers in the model's column order, or mappings from column to number."""
     try:
+        rows = [r if type(r) in (list, dict) else _by_name(r, spec) for r in rows]
         lists = [[r[c] for c in spec.columns] if isinstance(r, Mapping) else r for r in rows]
         sum(map(sum, lists))  # Arithmetic refuses text, which the conversion would parse.
         batch = np.array(lists, np.float64)
@@ -90,10 +93,29 @@ def stack_rows(rows: Sequence[Any], spec: RowSpec) -> Array:
     return conform(batch, spec)
 
 
-def _has_names(spec: InputSpec, names: list[str]) -> bool:
-    if isinstance(spec, RowSpec) and spec == RowSpec.unnamed(len(spec.columns)):
+def _wanted(spec: InputSpec) -> tuple[str, ...]:
+    return spec.columns if isinstance(spec, RowSpec) else spec.views
+
+
+def _has_names(spec: InputSpec, names: Iterable[str]) -> bool:
+    if isinstance(spec, RowSpec) and spec.columns == RowSpec.unnamed(len(spec.columns)).columns:
         return set(names) == set(spec.columns)
     return True
+
+
+def _by_name(sample: Any, spec: InputSpec) -> Any:
+    """A pandas Series or a named tuple as a mapping, unless its names can only be positions."""
+    if hasattr(sample, "_asdict"):
+        named = sample._asdict()
+    elif hasattr(sample, "to_dict"):
+        named = sample.to_dict()
+    else:
+        return sample
+    names = [str(name) for name in named]
+    numbered = list(named) == list(range(len(named))) and set(names) != set(_wanted(spec))
+    if numbered or not _has_names(spec, names):
+        return list(sample)
+    return dict(zip(names, named.values(), strict=True))
 
 
 def _numbers(row: Any, spec: RowSpec) -> list[float]:
@@ -121,6 +143,10 @@ def _image_batches(samples: Iterable[Any], spec: ImageSpec, rows: int) -> Iterat
 def _views_of(sample: Any, spec: ImageSpec, index: int) -> Iterable[Any]:
     """A sample's views may come together, or one after another in a flat list."""
     views = len(spec.views)
+    if isinstance(sample := _by_name(sample, spec), Mapping):
+        names = {str(name): name for name in sample}
+        found = names if len(names) == views == 1 else find_columns(spec.views, list(names))
+        return [sample[names[name]] for name in found]
     together = isinstance(sample, list | tuple) or (
         isinstance(sample, np.ndarray)
         and (sample.dtype.kind in "OUS" or (views > 1 and sample.ndim > 2 and len(sample) == views))

@@ -8,19 +8,23 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from npga.errors import InputError
+from npga.inputs.images import is_image_name
+from npga.inputs.sources import Notation
 
 _HEAD_LINES = 200
-_CELL_LINES = 1000
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Layout:
     delimiter: str
     header: list[str]
     header_line: int
-    decimal_comma: bool
+    notation: Notation
     line_bytes: int
 
 
@@ -43,21 +47,18 @@ def sniff(path: Path) -> Layout:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from None
+        raise InputError(f"{path} cannot be read: {error}; is a quote left open?") from None
     if not parsed[","]:
         raise InputError(f"{path} is empty")
     delimiter = max(parsed, key=lambda mark: _regularity(parsed[mark]))
     rows = parsed[delimiter]
     line = _find_header(rows)
-    if line is None:
-        raise InputError(f"{path} has no header row that names each column")
+    if line is None or any(map(is_image_name, rows[line])):
+        if line is None or len(rows[line]) > 1:
+            raise InputError(f"{path} has no header row that names each column")
+        return Layout(delimiter, ["image"], line - 1, "point", max(map(len, lines)))
     cells = [cell for number, row in rows.items() if number > line for cell in row]
-    commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
-    # 1,234 alone could be a thousand. Semicolons settle it: they exist to free the comma.
-    certain = delimiter == ";" or not all(map(_MAYBE_THOUSANDS.fullmatch, commas))
-    points = sum("." in cell for cell in cells if _NUMBER.fullmatch(cell))
-    decimal_comma = certain and len(commas) > points
-    return Layout(delimiter, rows[line], line, decimal_comma, max(map(len, lines)))
+    return Layout(delimiter, rows[line], line, _notation(cells, delimiter), max(map(len, lines)))
 
 
 def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
@@ -71,7 +72,6 @@ def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
 
 
 def _read_blocks(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
-    """Blocks are cut here, between quotes, because Arrow reads far ahead of a slow consumer."""
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
@@ -86,11 +86,9 @@ def _read_blocks(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             list(islice(file, layout.header_line))
-            block = max(1 << 20, 256 * layout.line_bytes)
-            while text := "".join(file.readlines(block)):
-                text += "".join(_rest_of_quote(file, text.count('"')))
+            for text in _whole_rows(file, layout, path):
                 table = pyarrow.csv.read_csv(
-                    pa.BufferReader(text.encode() + b"\n"),
+                    pa.BufferReader(text.encode()),
                     pyarrow.csv.ReadOptions(
                         column_names=names, use_threads=False, block_size=8 * len(text) + 8
                     ),
@@ -113,13 +111,37 @@ def _read_blocks(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
         ) from None
 
 
-def _rest_of_quote(lines: Iterator[str], quotes: int) -> Iterator[str]:
-    """Lines up to the end of an open quoted cell. A lone inch mark opens none, hence the bound."""
-    for _ in range(_CELL_LINES):
-        if quotes % 2 == 0 or not (line := next(lines, "")):
-            return
-        quotes += line.count('"')
-        yield line
+def _whole_rows(file: IO[str], layout: Layout, path: Path) -> Iterator[str]:
+    """Blocks of text that end outside quotes, since Arrow would read far ahead by itself.
+
+    A quote that is never closed would take the rows below it into one cell.
+    """
+    mark, size = re.escape(layout.delimiter), max(1 << 20, 256 * layout.line_bytes)
+    rest = rf"[^{mark}\r\n]*+"
+    cell = rf'(?: *+{_QUOTED} *+(?=[{mark}\r\n])|(?! *+"){rest}| *+"[^"\r\n]*+"{rest})'
+    rows = re.compile(rf"(?:{cell}(?:{mark}{cell})*+[\r\n]++)*+")
+    padded = re.compile(rf"(?<![^{mark}\r\n]) *+({_QUOTED})")
+    left = ""
+    while text := left + "".join(file.readlines(size)):
+        text += "" if text[-1] in "\r\n" else "\n"
+        whole = rows.match(text) if '"' in text else None
+        text, left = (whole[0], text[whole.end() :]) if whole else (text, "")
+        if not text:
+            start = left.splitlines()[0][:40]
+            raise InputError(f"{path}: the row that starts {start!r} leaves a quote open")
+        yield padded.sub(r"\1", text) if ' "' in text else text
+
+
+def _notation(cells: list[str], delimiter: str) -> Notation:
+    commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+    points = [cell for cell in cells if _POINT_NUMBER.fullmatch(cell)]
+    # 1,234 alone could be a thousand. Semicolons settle it: they exist to free the comma.
+    certain = delimiter == ";" or not all(map(_MAYBE_THOUSANDS.fullmatch, commas))
+    if certain and len(commas) > len(points):
+        return "comma"
+    if not all(map(_MAYBE_THOUSANDS.fullmatch, points)):
+        return "point"
+    return "either" if delimiter == ";" else "likely point"
 
 
 def _parse(lines: list[str], delimiter: str) -> dict[int, list[str]]:
@@ -144,10 +166,21 @@ def _find_header(rows: dict[int, list[str]]) -> int | None:
     used = [i for i in range(width) if 2 * sum(bool(row[i]) for row in full.values()) > len(full)]
     for line, row in full.items():
         if all(row[i] for i in used[1:]):
-            names = [name for name in row if name]
-            counted = names == [str(i) for i in range(len(names))]  # As pandas names columns.
-            return None if all(map(_NUMBER.fullmatch, names)) and not counted else line
+            return (
+                None if _is_data(row, [other for other in full.values() if other != row]) else line
+            )
     return None
+
+
+def _is_data(row: list[str], others: list[list[str]]) -> bool:
+    """Whether each cell is a number, or a value that its column has again."""
+    names = [name for name in row if name]
+    if names == [str(i) for i in range(len(names))]:  # As pandas names columns.
+        return False
+    return all(
+        not cell or _NUMBER.fullmatch(cell) or any(other[i] == cell for other in others)
+        for i, cell in enumerate(row)
+    )
 
 
 def _trimmed(batch: pa.RecordBatch) -> pa.RecordBatch:

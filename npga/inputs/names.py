@@ -1,10 +1,26 @@
 """Finding a column by the name that someone typed."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from npga.errors import InputError
+
+LABEL_NAMES = ("label", "class", "target", "y")
+_IDENTIFIER = re.compile(
+    r"(?i:unnamed: \d+|__index_level_\d+__|rowid|uuid|(.*[ _.-])?id|id[ _].*)|.*[a-z]I[dD]"
+)
+_COUNTER = re.compile(r"index|idx|row|#|no\.?", re.IGNORECASE)
+
+
+def is_identifier(name: str) -> bool:
+    return _IDENTIFIER.fullmatch(name) is not None
+
+
+def may_count_rows(name: str) -> bool:
+    """Such a name can be a measurement's too: NO is a gas, and an index can be refractive."""
+    return _COUNTER.fullmatch(name) is not None
 
 
 def find_columns(wanted: Iterable[str], present: Sequence[str]) -> list[str]:
@@ -31,4 +47,4 @@ def fold(name: str) -> str:
 def listing(names: Collection[str], most: int = 16) -> str:
     """Names for a message, cut short if there are many."""
     shown = ", ".join(repr(name) for name in list(names)[:most]) or "none"
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

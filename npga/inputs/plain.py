@@ -19,6 +19,8 @@ _PLAIN_CHUNKS = frozenset({b"IDAT", b"gAMA", b"cHRM", b"sRGB", b"pHYs", b"tIME",
 
 def decode_plain(data: bytes, spec: ImageSpec) -> Array | None:
     """The pixels of an upright, opaque, 8-bit PNG or JPEG of the model's size. Else None."""
+    if spec.decoding.levels or spec.decoding.reads_bands:
+        return None
     try:
         if data.startswith(b"\xff\xd8"):
             return _jpeg(data, spec)

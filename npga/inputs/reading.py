@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.arrays import conform
-from npga.inputs.cells import numbers, text
+from npga.inputs.cells import holds_images, numbers, text
 from npga.inputs.images import decode
 from npga.inputs.names import find_columns
-from npga.inputs.roles import holds_images
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
+
+_ACCENTS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,13 @@ class Reader:
                 return conform(chunk.array, self.spec)
             if isinstance(self.spec, ImageSpec):
                 return self._read_images(chunk, self.spec)
-            columns = [numbers(self.source, chunk, name) for name in self.columns]
-            return conform(np.stack(columns, axis=1), self.spec)
+            return conform(self.numbers(chunk), self.spec)
+
+    def numbers(self, chunk: Chunk) -> Array:
+        """The chunk's rows as they were written, for a model of rows."""
+        if chunk.array is not None:
+            return chunk.array
+        return np.stack([numbers(self.source, chunk, name) for name in self.columns], axis=1)
 
     @contextmanager
     def naming_rows(self, chunk: Chunk) -> Iterator[None]:
@@ -76,8 +83,10 @@ class Reader:
 def read_image[R](source: Source, cell: str, parse: Callable[[bytes], R]) -> R:
     """Parse the file that a cell names. Any failure names the file."""
     path = source.base / cell
-    if "\\" in cell and not path.exists():
-        path = source.base / Path(cell.replace("\\", "/"))
+    if ("\\" in cell or not cell.isascii()) and not path.exists():
+        # As Windows separates folders, and as macOS and others spell accents.
+        others = (normalize(form, cell.replace("\\", "/")) for form in _ACCENTS)
+        path = next((source.base / c for c in others if (source.base / c).exists()), path)
     try:
         return parse(path.read_bytes())
     except OSError as error:

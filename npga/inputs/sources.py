@@ -1,29 +1,25 @@
 """Every kind of DATA as one thing: a stream of rows with named columns."""
 
-import math
-import os
-import unicodedata
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
-from npga.errors import InputError, NotFoundError
-from npga.inputs.arrays import read_npy_header, view_bytes
-from npga.inputs.delimited import read_delimited, sniff
-from npga.inputs.images import SUFFIXES
+from npga.errors import InputError
+from npga.inputs.names import listing
 from npga.inputs.spec import Array, Frozen
 
-_CHUNK_ROWS = 1024
-_CHUNK_BYTES = 1 << 22
-_SPLIT_FOLDERS = {"train", "test", "val", "valid", "validation"}
+type Notation = Literal["point", "comma", "likely point", "either"]
+"""The decimal mark. A file whose every point has three digits after it leaves a doubt."""
+type LeftOut = Mapping[str, Sequence[str]]
+"""For each reason, the files, folders or arrays that are not read."""
+
+CHUNK_ROWS = 1024
+CHUNK_BYTES = 1 << 22
 
 
 class Columns(Frozen):
@@ -69,9 +65,16 @@ class Source:
     read: Callable[[], Iterator[tuple[pa.RecordBatch, Array | None]]]
     base: Path = Path()
     """Image paths are relative to this folder."""
-    decimal_comma: bool = False
+    notation: Notation = "point"
     columns: Columns = field(default_factory=Columns)
     """The roles that hold unless the user gives others."""
+    image_columns: tuple[str, ...] = ()
+    """Columns that are known to name images, whatever the names end in."""
+    files: tuple[Path, ...] = ()
+    """The tables of the data set, which no output may replace."""
+    left_out: LeftOut = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
+    """Why the classes cannot be trusted. They stop training, but not encoding."""
 
     def chunks(self) -> Iterator[Chunk]:
         start = 0
@@ -80,7 +83,7 @@ class Source:
                 yield chunk
                 start += len(chunk)
         if not start:
-            raise InputError(f"{self.name} holds no rows or images")
+            raise InputError("; ".join([f"{self.name} holds no rows or images", *self.notes]))
 
     @cached_property
     def head(self) -> Chunk:
@@ -90,34 +93,13 @@ class Source:
     def names(self) -> list[str]:
         return list(self.head.table.schema.names)
 
+    @property
+    def notes(self) -> list[str]:
+        return [f"left out, {why}: {listing(what, 6)}" for why, what in self.left_out.items()]
+
     def error(self, row: int, detail: str) -> InputError:
         """An error about a row, which people count from 1."""
         return InputError(f"{self.name}, row {row + 1}: {detail}")
-
-
-def open_path(path: Path, split: str) -> Source:
-    """Open a folder, a table or an archive. `split` chooses within a folder of splits."""
-    if not path.exists():
-        raise NotFoundError(f"there is no file, folder or named data set {str(path)!r}")
-    if path.is_dir():
-        return _open_folder(path, split)
-    match path.suffix.lower():
-        case ".csv" | ".tsv" | ".txt":
-            layout = sniff(path)
-            return Source(
-                str(path),
-                lambda: ((table, None) for table in read_delimited(path, layout)),
-                path.parent,
-                layout.decimal_comma,
-            )
-        case ".parquet" | ".pq":
-            return Source(str(path), partial(_read_parquet, path), path.parent)
-        case ".npz":
-            return Source(str(path), partial(_read_npz, path))
-        case suffix if suffix in SUFFIXES:
-            table = pa.record_batch({"image": [path.name]})
-            return Source(str(path), lambda: iter([(table, None)]), path.parent)
-    raise InputError(f"{path} is not a folder, an image, or a .csv, .tsv, .parquet or .npz file")
 
 
 def from_arrays(
@@ -125,91 +107,9 @@ def from_arrays(
 ) -> Source:
     """Samples that are in memory already, with one array for each other column."""
     whole = Chunk(0, pa.record_batch(dict(values)), x)
-    rows = _CHUNK_ROWS if x is None else _rows_per_chunk(x[0].nbytes)
+    rows = CHUNK_ROWS if x is None else rows_per_chunk(x[0].nbytes)
     return Source(name, lambda: ((c.table, c.array) for c in whole.slices(rows)), columns=columns)
 
 
-def _open_folder(folder: Path, split: str) -> Source:
-    inside = {path.name.lower(): path for path in folder.iterdir() if _is_visible(path.name)}
-    subfolders = {name for name, path in inside.items() if path.is_dir()}
-    if "train.csv" in inside or (
-        "train" in subfolders and subfolders & _SPLIT_FOLDERS != {"train"}
-    ):
-        images, table = inside.get(split), inside.get(f"{split}.csv")
-        if images and not (table and not any(path.is_dir() for path in images.iterdir())):
-            folder = images
-        elif table:
-            return open_path(table, split)
-        else:
-            raise NotFoundError(f"{folder} has no split {split!r}; choose one with --split")
-    elif subfolders == {"train"}:
-        folder = inside["train"] if split == "train" else folder
-    return Source(str(folder), partial(_read_folder, folder), folder)
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-
-
-def _walk(folder: str, prefix: str = "") -> Iterator[str]:
-    """Image files in a fixed order. Unlike os.walk, it does not pass over what it cannot list."""
-    with os.scandir(folder) as entries:
-        names = sorted((entry.name, entry.is_dir()) for entry in entries)
-    for name, is_folder in names:
-        if not _is_visible(name):
-            continue
-        if is_folder:
-            yield from _walk(f"{folder}/{name}", f"{prefix}{name}/")
-        elif name[name.rfind(".") :].lower() in SUFFIXES:
-            yield prefix + name
-
-
-def _read_folder(folder: Path) -> Iterator[tuple[pa.RecordBatch, None]]:
-    files = _walk(str(folder))
-    while paths := list(islice(files, _CHUNK_ROWS)):
-        tops = (path.partition("/")[0] if "/" in path else "" for path in paths)
-        labels = [unicodedata.normalize("NFC", top) for top in tops]
-        try:
-            yield pa.record_batch({"image": paths, "label": labels}), None
-        except UnicodeEncodeError as error:
-            raise InputError(f"{folder}: the name {error.object!r} is not UTF-8") from None
-
-
-def _read_parquet(path: Path) -> Iterator[tuple[pa.RecordBatch, None]]:
-    try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-            rows = max(_CHUNK_ROWS, _CHUNK_BYTES // (8 * max(1, len(file.schema))) // 4)
-            yield from ((table, None) for table in file.iter_batches(rows, use_threads=False))
-    except pa.ArrowException as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-
-
-def _read_npz(path: Path) -> Iterator[tuple[pa.RecordBatch, Array]]:
-    try:
-        with zipfile.ZipFile(path) as archive, np.load(path) as arrays:
-            key = next((key for key in ("x", "X") if key in arrays), None)
-            if key is None:
-                raise InputError(f"it has no array 'x', only {', '.join(arrays) or 'nothing'}")
-            with archive.open(f"{key}.npy") as stream:
-                shape, fortran, dtype = read_npy_header(stream)
-                table = _npz_columns({k: arrays[k] for k in arrays if k != key}, shape[0])
-                row_bytes = math.prod(shape[1:]) * dtype.itemsize
-                rows = max(1, shape[0]) if fortran else _rows_per_chunk(row_bytes)
-                for at in range(0, shape[0], rows):
-                    count = min(rows, shape[0] - at)
-                    data = memoryview(stream.read(count * row_bytes))
-                    x = view_bytes(data, (count, *shape[1:]), dtype, fortran)
-                    yield table.slice(at, count), x
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        advice = "; save text as dtype=str" if "allow_pickle" in str(error) else ""
-        raise InputError(f"{path} cannot be read: {error}{advice}") from None
-
-
-def _npz_columns(arrays: Mapping[str, Array], rows: int) -> pa.RecordBatch:
-    """The arrays that have one value a row. Others, such as a list of class names, are not."""
-    fits = {name: v for name, v in arrays.items() if v.shape in ((rows,), (rows, 1))}
-    return pa.record_batch({name: values.ravel() for name, values in fits.items()})
-
-
-def _rows_per_chunk(row_bytes: int) -> int:
-    return max(1, _CHUNK_BYTES // max(1, row_bytes))
+def rows_per_chunk(row_bytes: int) -> int:
+    return max(1, CHUNK_BYTES // max(1, row_bytes))

@@ -7,13 +7,17 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 type Array = NDArray[Any]
-type Kind = Literal["discrete", "continuous", "periodic"]
 
 
 class Frozen(BaseModel):
     """A value that was checked at the edge and cannot change."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def optional(unset: object = None) -> Any:
+    """A field that is written only when set, so that older hashes and readers do not meet it."""
+    return Field(default=unset, exclude_if=lambda value: value == unset)
 
 
 class Decoding(Frozen):
@@ -23,11 +27,21 @@ class Decoding(Frozen):
     frame: Literal["first"] = "first"
     depth: Literal["high-byte"] = "high-byte"
     alpha: Literal["over-white"] = "over-white"
-    colour: Literal["bt601-no-profile"] = "bt601-no-profile"
+    colour: Literal["bt601-no-profile", "bands"] = "bt601-no-profile"
+    """With "bands", each channel and each page is a measurement, and none is alpha."""
     aspect: Literal["stretch"] = "stretch"
     filter: Literal["antialiased-bilinear"] = "antialiased-bilinear"
     margin: PositiveInt = 2
     """Whole-factor reduction (in the JPEG decoder, then by boxes) stops at this times the size."""
+    levels: tuple[float, float] | None = optional()
+    """The range of values that is divided evenly among the 256 levels, where training had to
+    learn it. It takes the place of `depth`."""
+    strict: bool = optional(False)
+    """Whether an image is refused where the rule would lose most of it."""
+
+    @property
+    def reads_bands(self) -> bool:
+        return self.colour == "bands"
 
 
 class ImageSpec(Frozen):
@@ -36,7 +50,7 @@ class ImageSpec(Frozen):
     kind: Literal["images"] = "images"
     height: PositiveInt
     width: PositiveInt
-    channels: Literal[1, 3]
+    channels: PositiveInt
     views: tuple[str, ...] = ("image",)
     source_size: tuple[PositiveInt, PositiveInt]
     """The training images' typical (height, width). Batch arrays may have this size too."""
@@ -65,6 +79,8 @@ class RowSpec(Frozen):
 
     kind: Literal["rows"] = "rows"
     columns: tuple[str, ...]
+    centre: tuple[float, ...] = optional(())
+    """Taken from each row in float64, where float32 is too coarse for a column's offset."""
 
     @classmethod
     def unnamed(cls, width: int) -> RowSpec:
@@ -86,8 +102,9 @@ class Target(Frozen):
     """The label or a factor: a column that guides the code and has a readout."""
 
     name: str
-    kind: Kind = "discrete"
+    kind: str = "discrete"
     classes: tuple[str, ...] = ()
+    """Without classes, the values are numbers."""
     period: float | None = None
 
     def distance(self, a: Array, b: Array) -> Array:

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from npga.errors import InputError
-from npga.inputs.cells import numbers, text
-from npga.inputs.names import find_columns, fold, listing
-from npga.inputs.roles import LABEL_NAMES
+from npga.inputs.cells import names, numbers
+from npga.inputs.names import LABEL_NAMES, find_columns, fold, listing
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, Target
 from npga.machine import map_in_order
 from npga.runtime.bulk import Job
-from npga.runtime.predictions import predicted_values
 
 
 def evaluate(job: Job, advance: Callable[[int], None] = lambda _rows: None) -> dict[str, Any]:
@@ -26,10 +25,10 @@ def evaluate(job: Job, advance: Callable[[int], None] = lambda _rows: None) -> d
     }
     totals = np.zeros((2 + len(factors), 2))  # For each measure: its sum, and its count.
     unknown: set[str] = set()
-    classes = set(manifest.label.classes)
+    classes = set(_classes(manifest.label))
     results = map_in_order(lambda c: (c, job.run(c, job.model.readouts)), job.reader.chunks())
     for chunk, (probabilities, *outputs) in results:
-        labels = text(chunk, label)
+        labels = names(source, chunk, label)
         unknown.update(list(set(labels) - classes - {""})[: max(0, 100 - len(unknown))])
         hits = 1 - _errors(source, chunk, label, manifest.label, probabilities)
         measures = [hits, np.where(np.isnan(hits), np.nan, probabilities.max(axis=1))]
@@ -73,8 +72,12 @@ def _label_column(source: Source, trained_on: str) -> str:
 
 def _errors(source: Source, chunk: Chunk, column: str, target: Target, output: Array) -> Array:
     """For each row: 1 if misclassified, or the absolute error; NaN if the truth is missing."""
-    if target.kind == "discrete":
-        truth = np.array(text(chunk, column))
-        wrong: Array = truth != np.array(predicted_values(target, output))
+    if target.classes:
+        truth = np.array(names(source, chunk, column))
+        wrong: Array = truth != np.array(_classes(target))[output.argmax(axis=1)]
         return np.where(truth == "", np.nan, wrong)
     return target.distance(output, numbers(source, chunk, column))
+
+
+def _classes(target: Target) -> list[str]:
+    return [normalize("NFC", name) for name in target.classes]

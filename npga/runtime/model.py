@@ -1,7 +1,7 @@
 """A model folder, loaded into this process."""
 
 import os
-import threading
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -15,8 +15,18 @@ from npga.inputs.names import listing
 from npga.inputs.pixels import refuse
 from npga.inputs.spec import Array
 from npga.runtime.predictions import Prediction, predictions
-from npga.runtime.sessions import CPU, Device, choose_provider, cut, open_session
-from npga.store.manifest import GRAPHS, Precision, damaged, part_value, read_checked, read_manifest
+from npga.runtime.runner import Runner
+from npga.runtime.sessions import CPU, Device, choose_provider, open_session
+from npga.store.manifest import (
+    GRAPHS,
+    REPORT,
+    SUMMARY,
+    Precision,
+    damaged,
+    part_value,
+    read_checked,
+    read_manifest,
+)
 from npga.store.versions import Store
 
 _RUN_BYTES = 1 << 20
@@ -62,10 +72,9 @@ class Model:
         self.precision: Precision = precision
         self.row_bytes = int(np.prod(self.spec.shape)) * self.spec.dtype.itemsize
         self.run_rows = min(max(_RUN_BYTES // self.row_bytes, 1), 256)
-        self.readouts = self.manifest.outputs[1:]
-        self._sessions: dict[str | None, InferenceSession] = {}
-        self._opening = threading.Lock()
-        for name in self.manifest.checksums:
+        self.readouts = tuple(output.name for output in self.manifest.outputs[1:])
+        self._runner = Runner(self.manifest, lambda p: self.read(GRAPHS[p]), self._start, precision)
+        for name in self.manifest.checksums.keys() - {REPORT}:
             self.read(name)
 
     def __repr__(self) -> str:
@@ -101,19 +110,27 @@ class Model:
         """One of the model's files, if it is still the one that the manifest describes."""
         return self._files[name] if self._files else read_checked(self.folder, self.manifest, name)
 
+    def summary(self) -> bytes:
+        """The training report, without any sample or file name."""
+        if SUMMARY in self.manifest.checksums:
+            return self.read(SUMMARY)
+        # Format 1 has only the owner's page. Pictures of filters can show samples too.
+        private = rb"(?s)<h2>(The most confident mistakes|First-layer filters)</h2>.*?</div>"
+        return re.sub(private, b"", self.read(REPORT))
+
     def warm(self) -> None:
-        """Do now what the first /encode and /classify would have to wait for."""
-        for outputs in (("codes",), self.readouts):
+        """Do now all that a request could have to wait for, so that none reads the disk."""
+        parts = ((self.code_output(part),) for part in self.manifest.parts)
+        for outputs in (("codes",), self.readouts, *parts):
+            self._runner.open(outputs)
             self.run(np.zeros((1, *self.spec.shape), self.spec.dtype), outputs)
 
     def run(self, batch: Array, outputs: Sequence[str]) -> list[Array]:
         """The graph's outputs for a batch that already has its input's shape and type."""
-        alone = len(outputs) == 1 and outputs[0] not in self.readouts
-        session = self._session(outputs[0] if alone else None)
         if len(batch) <= self.run_rows:
-            return list(session.run(outputs, {"x": batch}))
+            return self._runner.run(batch, outputs)
         starts = range(0, len(batch), self.run_rows)
-        runs = [session.run(outputs, {"x": batch[at : at + self.run_rows]}) for at in starts]
+        runs = [self._runner.run(batch[at : at + self.run_rows], outputs) for at in starts]
         return [np.concatenate(pieces) for pieces in zip(*runs, strict=True)]
 
     def check_finite(self, results: Sequence[Array], start: int = 0) -> None:
@@ -135,19 +152,10 @@ class Model:
             start += len(batch)
             yield results
 
-    def _session(self, only: str | None) -> InferenceSession:
-        """The whole graph, or as much of it as one value needs."""
-        if only not in self._sessions:
-            with self._opening:
-                if only not in self._sessions:
-                    self._sessions[only] = self._open(only)
-        return self._sessions[only]
-
-    def _open(self, only: str | None) -> InferenceSession:
-        graph = self.read(GRAPHS[self.precision])
+    def _start(self, graph: bytes) -> InferenceSession:
         try:
-            return open_session(cut(graph, only) if only else graph, self.provider, self._threads)
-        except NpgaError:
+            return open_session(graph, self.provider, self._threads)
+        except NpgaError, MemoryError:
             raise
         except Exception as error:  # onnxruntime's errors share no base class.
             raise damaged(self.folder, f"onnxruntime cannot load it: {error}") from error

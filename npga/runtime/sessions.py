@@ -1,5 +1,6 @@
 """onnxruntime sessions that run where they were asked to, or not at all."""
 
+from collections.abc import Sequence
 from importlib import metadata
 from typing import Literal
 
@@ -7,6 +8,7 @@ import onnxruntime as ort
 
 from npga.errors import SetupError
 from npga.machine import cpu_count
+from npga.store.manifest import CLIPPED
 
 type Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -45,12 +47,14 @@ def open_session(
     return session
 
 
-def cut(graph: bytes, value: str) -> bytes:
-    """The graph without all that `value` does not need: onnxruntime would run it regardless."""
+def cut(graph: bytes, values: Sequence[str]) -> bytes:
+    """The graph without all that `values` do not need: onnxruntime would run it regardless."""
     import onnx.utils
 
-    extractor = onnx.utils.Extractor(onnx.load_model_from_string(graph))
-    return bytes(extractor.extract_model(["x"], [value]).SerializeToString())
+    model = onnx.load_model_from_string(graph)
+    checks = [output.name for output in model.graph.output if output.name == CLIPPED]
+    kept = onnx.utils.Extractor(model).extract_model(["x"], [*values, *checks])
+    return bytes(kept.SerializeToString())
 
 
 def _check_cuda() -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +22,18 @@ type Write = Callable[[pa.RecordBatch], None]
 _ROW_GROUP_BYTES = 1 << 23
 _FORMULA = r"^([=+\-@\t\r])"
 _PLAIN_NUMBER = r"^[-+]?\d+(\.\d+)?$"
+
+
+def check_out(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to write over the data, or over a file that the user did not name."""
+    index = _index_of(path) if path.suffix.lower() == ".npy" else path
+    for output, given in product({path, index}, inputs):
+        if output.exists() and output.samefile(given):
+            raise InputError(f"--out would overwrite the data, {output}")
+    if index != path and index.exists():
+        with index.open("rb") as file:
+            if not re.match(rb'"row",.*"model","fingerprint"', file.readline(1 << 16)):
+                raise InputError(f"--out would overwrite {index}, which npga did not write")
 
 
 def write(path: Path, tables: Iterable[pa.RecordBatch], advance: Callable[[int], None]) -> int:
@@ -46,8 +59,9 @@ def _parquet(stack: ExitStack, file: IO[bytes], _path: Path, first: pa.RecordBat
 
     def flush() -> None:
         if waiting:
-            writer.write_table(pa.Table.from_batches(waiting))
-            waiting.clear()
+            table = pa.Table.from_batches(waiting)
+            waiting.clear()  # First, since a writer that has failed must not be given it again.
+            writer.write_table(table)
 
     def append(table: pa.RecordBatch) -> None:
         waiting.append(table)
@@ -68,13 +82,14 @@ def _npy(stack: ExitStack, file: IO[bytes], path: Path, first: pa.RecordBatch) -
     """The codes, or the probabilities in the manifest's class order."""
     names = first.schema.names
     kept = ["code"] if "code" in names else [n for n in names if n.startswith("probability_")]
-    index = stack.enter_context(replacing(path.with_suffix(".rows.csv")))
+    index = stack.enter_context(replacing(_index_of(path)))
     append_index = _csv(stack, index, path, first.drop_columns(kept))
     rows = 0
 
     def append(table: pa.RecordBatch) -> None:
         nonlocal rows
-        matrix = _codes(table) if "code" in names else np.stack([table[n] for n in kept], axis=1)
+        columns = [table[name] for name in kept]
+        matrix = _matrix(*columns) if "code" in names else np.stack(columns, axis=1)
         rows += len(matrix)
         file.seek(0)
         file.write(npy_header((rows, matrix.shape[1]), matrix.dtype))
@@ -86,17 +101,21 @@ def _npy(stack: ExitStack, file: IO[bytes], path: Path, first: pa.RecordBatch) -
     return append
 
 
-def _codes(table: pa.RecordBatch) -> Array:
-    return np.asarray(table["code"].flatten()).reshape(len(table), -1)
+def _index_of(path: Path) -> Path:
+    return path.with_suffix(".rows.csv")
+
+
+def _matrix(column: pa.Array) -> Array:
+    return np.asarray(column.flatten()).reshape(len(column), -1)
 
 
 def _for_spreadsheets(table: pa.RecordBatch) -> pa.RecordBatch:
     """One column for each unit of the code, and no text that could run as a formula."""
     columns: dict[str, pa.Array | Array] = {}
     for name, column in zip(table.schema.names, table.columns, strict=True):
-        if name == "code":
-            units = np.ascontiguousarray(_codes(table).T)
-            columns |= {f"code_{i}": unit for i, unit in enumerate(units)}
+        if pa.types.is_fixed_size_list(column.type):
+            units = np.ascontiguousarray(_matrix(column).T)
+            columns |= {f"{name}_{i}": unit for i, unit in enumerate(units)}
         else:
             safe = re.sub(_FORMULA, r"'\1", name)
             columns[safe] = _defused(column) if pa.types.is_string(column.type) else column

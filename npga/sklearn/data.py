@@ -11,63 +11,54 @@ import pyarrow as pa
 from PIL import Image
 
 from npga.errors import InputError
-from npga.inputs.arrays import infer_spec
 from npga.inputs.batches import to_batches
-from npga.inputs.dataset import INSPECTED_IMAGES, Dataset, Observed, observe
-from npga.inputs.images import inspect, typical_spec
-from npga.inputs.roles import parse_factor
 from npga.inputs.sources import Source
-from npga.inputs.spec import Array, InputSpec, RowSpec
-
-_IMAGE_TYPES = (str, os.PathLike, bytes, Image.Image)
-
-
-def holds_images(x: Any) -> bool:
-    """Anything else is a matrix, for scikit-learn's own validation."""
-    if hasattr(x, "columns") or hasattr(x, "nnz"):
-        return False
-    if getattr(x, "ndim", 0) > 2:
-        return True
-    first = next(iter(x), None) if isinstance(x, Sequence) or getattr(x, "ndim", 0) == 1 else None
-    return isinstance(first, _IMAGE_TYPES) or (isinstance(first, np.ndarray) and first.ndim > 1)
+from npga.inputs.spec import Array, InputSpec, RowSpec, Target
+from npga.training.data.copies import with_copies_grouped
+from npga.training.data.dataset import Dataset
+from npga.training.data.features import spec_of_rows
+from npga.training.data.roles import read_factor
+from npga.training.data.survey import Inspection, Survey, spec_of_arrays
+from npga.training.targets.base import Observed
+from npga.training.targets.classes import Classes
 
 
 def make_dataset(
     x: Any,
     names: Sequence[str] | None,
-    label: Observed,
+    classes: Array,
+    indices: Array,
     factors: Any,
     kinds: Mapping[str, str],
     groups: Any,
 ) -> Dataset:
-    spec = RowSpec(columns=tuple(names)) if names is not None else _spec_of(x)
-    observed = () if factors is None else _observe_factors(factors, kinds)
+    spec = _spec_of(x, names)
+    label = Classes(Target(name="label", classes=tuple(map(str, classes))), indices)
+    observed = _observe_factors({} if factors is None else factors, kinds)
     if any(factor.target.name == label.target.name for factor in observed):
         raise InputError(f"a factor cannot be called {label.target.name!r}, as the label is")
     roles = dict.fromkeys(spec.columns if isinstance(spec, RowSpec) else (), "feature")
-    roles |= {label.target.name: "label"} | {
-        f.target.name: f"{f.target.kind} factor" for f in observed
-    }
+    roles |= {"label": "label"} | {f.target.name: f"{f.kind} factor" for f in observed}
     lengths = {len(x), len(label.values), *(len(f.values) for f in observed)}
     if len(lengths | {len(x if groups is None else groups)}) > 1:
         raise InputError("X, y, factors and groups must have one length")
-    return Dataset(
-        spec,
-        cache(lambda spec: np.concatenate(list(to_batches(x, spec, 1024)))),
-        label,
-        observed,
-        None if groups is None else np.unique(groups, return_inverse=True)[1],
-        roles,
-    )
+    samples = cache(lambda spec: np.concatenate(list(to_batches(x, spec, 1024))))
+    numbered = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    return with_copies_grouped(Dataset(spec, samples, label, observed, numbered, roles))
 
 
-def _spec_of(x: Any) -> InputSpec:
-    first = next(iter(x))
-    if not isinstance(first, _IMAGE_TYPES):
-        return infer_spec(np.shape(first))
-    some = list(x)[:: max(1, len(x) // INSPECTED_IMAGES)]
-    opened = (i if isinstance(i, bytes | Image.Image) else Path(i).read_bytes() for i in some)
-    return typical_spec([inspect(image) for image in opened], ("image",))
+def _spec_of(x: Any, names: Sequence[str] | None) -> InputSpec:
+    if isinstance(x, np.ndarray) and x.ndim == 2:
+        return spec_of_rows(x, RowSpec.unnamed(x.shape[1]).columns if names is None else names)
+    if not isinstance(next(iter(x)), str | os.PathLike | bytes | Image.Image):
+        return spec_of_arrays(np.asarray(image)[None] for image in x)
+    survey = Survey()
+
+    def inspect(image: Any) -> Inspection:
+        held = isinstance(image, bytes | Image.Image)
+        return survey.inspect(image if held else Path(image).read_bytes())
+
+    return survey.spec([list(x)], inspect, ("image",))
 
 
 def _observe_factors(factors: Any, kinds: Mapping[str, str]) -> tuple[Observed, ...]:
@@ -90,6 +81,6 @@ def _observe_factors(factors: Any, kinds: Mapping[str, str]) -> tuple[Observed, 
     source = Source("factors", lambda: iter([(table, None)]))
     typed = (f"{name}:{kinds[name]}" if name in kinds else name for name in columns)
     try:
-        return tuple(observe(source, parse_factor(source, factor)) for factor in typed)
+        return tuple(read_factor(source, factor) for factor in typed)
     except InputError as error:
         raise InputError(f"{error} (kinds go in factor_kinds={{name: kind}})") from None

@@ -1,12 +1,13 @@
 """Estimators that train an NPGA."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -18,11 +19,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from npga.errors import InputError
-from npga.inputs.dataset import Observed
-from npga.inputs.spec import Array, Target
+from npga.inputs.spec import Array
 from npga.machine import require_extra
 from npga.runtime.model import Model
-from npga.sklearn.data import holds_images, make_dataset
 from npga.store.versions import staged, write_folder
 from npga.training.recipe import read_config
 
@@ -99,6 +98,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, factors: Any = None, groups: Any = None) -> Self:
         """`factors` holds a column for each nuisance. Validation keeps each of `groups` whole."""
         require_extra("train")
+        from npga.sklearn.data import make_dataset
         from npga.training import ranks
         from npga.training.export.folder import export
         from npga.training.loop import Context
@@ -110,7 +110,8 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         X = self._validated(X, reset=True)
         names, kinds = getattr(self, "feature_names_in_", None), self.factor_kinds or {}
-        data = make_dataset(X, names, self._observe_label(y), factors, kinds, groups)
+        indices = self._class_indices(y)
+        data = make_dataset(X, names, self.classes_, indices, factors, kinds, groups)
         config = read_config(changes=self._settings())
         with ranks.joined(config.device) as device:
             folder = export(train(Context(data, config.seed, device), config))
@@ -138,11 +139,13 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self._held.model.width(self.part)
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        if holds_images(X):
-            return X
-        return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32))
+        if not _holds_images(X):
+            return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32))
+        for name in ("feature_names_in_", "n_features_in_") if reset else ():
+            self.__dict__.pop(name, None)
+        return X
 
-    def _observe_label(self, y: Any) -> Observed:
+    def _class_indices(self, y: Any) -> Array:
         labels = column_or_1d(y, warn=True)
         known = np.ones(len(labels), bool)
         if self.unlabelled is not None:
@@ -154,7 +157,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.classes_, indices = np.unique(labels, return_inverse=True)
         values = np.full(len(known), np.nan)
         values[known] = indices
-        return Observed(Target(name="label", classes=tuple(map(str, self.classes_))), values)
+        return values
 
     def _settings(self) -> dict[str, Any]:
         named = {key: getattr(self, key) for key in ("units", "steps", "alpha", "beta")}
@@ -184,3 +187,14 @@ class NPGAClassifier(ClassifierMixin, NPGA):
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+
+def _holds_images(x: Any) -> bool:
+    """Anything else is a matrix, for scikit-learn's own validation."""
+    if hasattr(x, "columns") or hasattr(x, "nnz"):
+        return False
+    if getattr(x, "ndim", 0) > 2:
+        return True
+    first = next(iter(x), None) if isinstance(x, Sequence) or getattr(x, "ndim", 0) == 1 else None
+    is_array = isinstance(first, np.ndarray) and first.ndim > 1
+    return is_array or isinstance(first, str | os.PathLike | bytes | Image.Image)

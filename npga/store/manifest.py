@@ -11,9 +11,12 @@ from pydantic import ValidationError
 from npga.errors import ModelError
 from npga.inputs.spec import Frozen, ImageSpec, InputSpec, Target
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
-REPORT = "report.html"
+REPORT, SUMMARY = "report.html", "summary.html"
+"""The owner's page, and the same without any sample or file name, which is served."""
+CLIPPED = "clipped"
+"""An int8 graph's own output, (N,): true where it cannot be trusted, and float32 must answer."""
 
 type Precision = Literal["float32", "int8"]
 GRAPHS: dict[Precision, str] = {"float32": "model.onnx", "int8": "model.int8.onnx"}
@@ -27,12 +30,23 @@ class Distance(Frozen):
 
 
 class Int8Gate(Frozen):
-    """What the export measured of the int8 graph, whether or not it passed."""
+    """What the export measured of the int8 graph, whether or not it passed.
+
+    Pickled estimators hold this class by its name.
+    """
 
     passed: bool
     rows: int
     agreement: float
     distances: dict[str, Distance]
+
+
+class Output(Frozen):
+    """A float32 output of the graph."""
+
+    name: str
+    shape: tuple[int, ...]
+    """One sample's."""
 
 
 class Manifest(Frozen):
@@ -46,6 +60,8 @@ class Manifest(Frozen):
     factors: tuple[Target, ...]
     parts: dict[str, tuple[int, int]]
     """Each part's first unit, and the one after its last."""
+    outputs: tuple[Output, ...]
+    """The codes, the label's readout, each factor's, and then any others."""
     int8: Int8Gate | None
     checksums: dict[str, str]
     config: dict[str, Any]
@@ -54,11 +70,6 @@ class Manifest(Frozen):
     @property
     def units(self) -> int:
         return max(stop for _, stop in self.parts.values())
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """The graph's outputs, in order."""
-        return ("codes", "probabilities", *(factor_output(f.name) for f in self.factors))
 
 
 def factor_output(name: str) -> str:
@@ -74,9 +85,11 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def fingerprint(graph_checksum: str, spec: InputSpec) -> str:
+def fingerprint(graph_checksum: str, spec: InputSpec, format_number: int = FORMAT) -> str:
     """A hash of what decides the codes: the float32 graph and the decoding rule."""
-    rule = spec.decoding.model_dump() if isinstance(spec, ImageSpec) else {}
+    rule = spec.model_dump()
+    if format_number == 1:
+        rule = spec.decoding.model_dump() if isinstance(spec, ImageSpec) else {}
     return checksum(json.dumps([graph_checksum, rule], sort_keys=True).encode())[:32]
 
 
@@ -89,10 +102,10 @@ def read_manifest(folder: Path, files: Mapping[str, bytes] | None = None) -> Man
                 f"{title(folder)} has format {found}, newer than the {FORMAT} that this npga "
                 "reads; upgrade npga"
             )
-        manifest = Manifest.model_validate(fields)
-        expected = fingerprint(manifest.checksums[GRAPHS["float32"]], manifest.input)
+        manifest = Manifest.model_validate(_from_format_1(fields) if found == 1 else fields)
+        expected = fingerprint(manifest.checksums[GRAPHS["float32"]], manifest.input, found)
     except OSError as error:
-        raise damaged(folder, f"{MANIFEST}: {error.strerror}") from None
+        raise damaged(folder, f"{MANIFEST}: {error.strerror}") from error
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise damaged(folder, f"{MANIFEST} has a wrong or missing {where!r}") from None
@@ -103,11 +116,23 @@ def read_manifest(folder: Path, files: Mapping[str, bytes] | None = None) -> Man
     return manifest
 
 
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It listed no outputs, and named a frozen backbone after the layer on top of it."""
+    widths = {"codes": max(stop for _, stop in fields["parts"].values())}
+    widths["probabilities"] = len(fields["label"]["classes"])
+    widths |= {factor_output(f["name"]): len(f["classes"]) for f in fields["factors"]}
+    outputs = [{"name": name, "shape": [width] if width else []} for name, width in widths.items()]
+    for recipe in (fields["config"]["recipe"], *fields["config"].get("partners", ())):
+        if "backbone" in recipe and recipe["encoder"] != "finetuned":
+            recipe["encoder"] = "pretrained"
+    return fields | {"outputs": outputs}
+
+
 def read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
     try:
         data = (folder / name).read_bytes()
     except OSError as error:
-        raise damaged(folder, f"{name}: {error.strerror}") from None
+        raise damaged(folder, f"{name}: {error.strerror}") from error
     if checksum(data) != manifest.checksums.get(name):
         raise damaged(folder, f"{name} does not match its checksum")
     return data

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from npga.errors import InputError
-from npga.inputs.dataset import Dataset
 from npga.inputs.spec import ImageSpec
+from npga.training.data.dataset import Dataset
 from npga.training.encoders.conv import plan_layers
 from npga.training.encoders.gradients import descriptor_shape
 from npga.training.encoders.trunk import operations

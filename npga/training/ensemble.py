@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from npga.inputs.spec import Array
+from npga.training.old_readouts import Readout
 from npga.training.pipeline import Trained
-from npga.training.readouts import Readout
 from npga.training.validation import Predictions, fit_temperature
 
 _OTHER_SAYS = (0, 1 / 3, 3)

@@ -83,10 +83,20 @@ def embed(targets: Tensor, classes: int | None, period: float | None) -> Tensor:
     values = targets.reshape(len(targets), -1)
     values = values if values.is_floating_point() else values.float()
     if classes:
-        one_hot = (values == torch.arange(classes, device=values.device)).to(values.dtype)
-        unit = (one_hot - 1 / classes) * (classes / math.sqrt(classes - 1))
-        values = torch.where(values >= 0, unit, torch.nan)
+        values = centred_one_hot(values, classes)
     elif period:
-        angle = values * (2 * math.pi / period)
-        values = torch.cat([angle.cos(), angle.sin()], dim=1) * math.sqrt(2)
+        values = on_circle(values, period)
     return values * math.sqrt(TARGET_VARIANCE)
+
+
+def centred_one_hot(indices: Tensor, classes: int) -> Tensor:
+    """(N, 1) to (N, C) of unit variance, with NaN for a negative or missing class."""
+    one_hot = (indices == torch.arange(classes, device=indices.device)).to(indices.dtype)
+    unit = (one_hot - 1 / classes) * (classes / math.sqrt(classes - 1))
+    return torch.where(indices >= 0, unit, torch.nan)
+
+
+def on_circle(angles: Tensor, period: float) -> Tensor:
+    """(N, 1) to (N, 2) of unit variance."""
+    radians = angles * (math.tau / period)
+    return torch.cat([radians.cos(), radians.sin()], dim=1) * math.sqrt(2)

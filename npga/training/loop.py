@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from npga.errors import TrainingError
-from npga.inputs.dataset import Dataset
 from npga.inputs.spec import Array, InputSpec
 from npga.training import ranks
 from npga.training.augment import augment
 from npga.training.checkpoints import Checkpoints, digest
+from npga.training.data.dataset import Dataset
 from npga.training.minibatches import Minibatches
 from npga.training.objective import Network
+from npga.training.old_readouts import probe_error
 from npga.training.optimisers import AdamW, ConjugateGradients
 from npga.training.progress import Progress
-from npga.training.readouts import probe_error
 from npga.training.recipe import Recipe
 from npga.training.splits import Split, at_most
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from npga.inputs.dataset import Dataset
 from npga.inputs.spec import Array
+from npga.training.data.dataset import Dataset
 from npga.training.ranks import rank, world_size
 
 

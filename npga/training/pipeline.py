@@ -14,8 +14,8 @@ from npga.training.defaults import with_backbone
 from npga.training.encoders.pretrained import Backbone, view_positions
 from npga.training.encoders.trunk import Trunk
 from npga.training.loop import Context
+from npga.training.old_readouts import Readout
 from npga.training.plan import Plan, make_plan
-from npga.training.readouts import Readout
 from npga.training.recipe import ON_BACKBONES, Changes, Config, Recipe
 from npga.training.search import Search
 from npga.training.splits import Split, missing_classes

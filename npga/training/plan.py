@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npga.inputs.dataset import Dataset
+from npga.training.data.dataset import Dataset
 from npga.training.recipe import Config
 from npga.training.splits import Split, make_splits
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from npga.inputs.dataset import Dataset
 from npga.machine import cache_folder
 from npga.store.manifest import Manifest
 from npga.store.versions import Store
 from npga.training import ranks
 from npga.training.checkpoints import Checkpoints, digest
+from npga.training.data.dataset import Dataset
 from npga.training.defaults import starting_recipe
 from npga.training.export.folder import export
 from npga.training.loop import Context

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from npga.inputs.dataset import Dataset
 from npga.inputs.spec import ImageSpec
 from npga.training import ranks
+from npga.training.data.dataset import Dataset
 from npga.training.defaults import starting_recipe, step_seconds
 from npga.training.loop import Context
 from npga.training.plan import Plan

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from npga.errors import InputError
-from npga.inputs.dataset import Dataset
 from npga.inputs.names import listing
 from npga.inputs.spec import Array
+from npga.training.data.dataset import Dataset
 
 
 @dataclass(frozen=True)

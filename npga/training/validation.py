@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from npga.inputs.dataset import Observed
 from npga.inputs.spec import Array, Target
 from npga.training.loop import Context, History, fit
 from npga.training.objective import Network
-from npga.training.readouts import PENALTIES, CodeSpace, Readout, outputs_for, prediction_error
+from npga.training.old_readouts import PENALTIES, CodeSpace, Readout, outputs_for, prediction_error
 from npga.training.recipe import Recipe
 from npga.training.splits import Split, at_most
+from npga.training.targets.base import Observed
 
 _SCALING_ROWS = 768
 _SQUARES_PENALTIES = PENALTIES[:4]

@@ -16,8 +16,8 @@ from starlette.exceptions import HTTPException
 import npga
 from npga.errors import NpgaError
 from npga.inputs.spec import InputSpec, Target
+from npga.inputs.wire import shown
 from npga.machine import keep_freed_memory
-from npga.store.manifest import REPORT
 from npga.store.versions import parse_reference
 from npga_service import metrics, oip
 from npga_service.catalog import Catalog, Served
@@ -38,7 +38,8 @@ class ModelInfo(BaseModel):
     fingerprint: str
     provider: str
     precision: str
-    input: InputSpec
+    input: dict[str, Any]
+    rule: InputSpec
     shape: list[int]
     units: int
     parts: dict[str, tuple[int, int]]
@@ -120,7 +121,7 @@ def _models(catalog: Catalog) -> APIRouter:
     router = APIRouter(tags=["models"])
 
     def describe(served: Served) -> ModelInfo:
-        model = served.model
+        model, shared = served.model, ModelInfo.model_fields.keys() - {"input"}
         return ModelInfo(
             name=model.name,
             version=model.version,
@@ -130,7 +131,9 @@ def _models(catalog: Catalog) -> APIRouter:
             precision=model.precision,
             shape=list(model.spec.shape),
             units=model.width(),
-            **{name: value for name, value in model.manifest if name in ModelInfo.model_fields},
+            input=shown(model.spec),
+            rule=model.spec,
+            **{name: value for name, value in model.manifest if name in shared},
         )
 
     @router.get("/models")
@@ -152,7 +155,7 @@ def _models(catalog: Catalog) -> APIRouter:
     async def show_report(model: str) -> Response:
         """The report of the model's training."""
         loaded = (await catalog.get(*parse_reference(model))).model
-        page = await asyncio.to_thread(loaded.read, REPORT)
+        page = await asyncio.to_thread(loaded.summary)
         return HTMLResponse(page, headers={"content-security-policy": _REPORT_POLICY})
 
     return router

@@ -12,9 +12,9 @@ from npga.errors import InputError
 from npga.inputs.arrays import view_bytes
 from npga.inputs.names import listing
 from npga.inputs.spec import Array
+from npga.inputs.wire import raw_dtype
 from npga.runtime.model import Model
 from npga.runtime.predictions import predicted_values
-from npga.store.manifest import factor_output
 from npga.store.versions import parse_reference
 from npga_service.answers import JSON, JSON_NUMBER_BYTES, Answer, json_items, with_commas
 from npga_service.bodies import (
@@ -73,7 +73,7 @@ def parse_call(name: str, version: str | None) -> Call:
 
 
 def describe_tensors(model: Model) -> dict[str, list[dict[str, Any]]]:
-    datatype = "UINT8" if model.spec.kind == "images" else "FP32"
+    datatype = {"uint8": "UINT8", "float32": "FP32", "float64": "FP64"}[raw_dtype(model.spec).name]
     return {
         "inputs": [{"name": "x", "datatype": datatype, "shape": [-1, *model.spec.shape]}],
         "outputs": [_describe(name, shape, -1) for name, shape in _output_shapes(model).items()],
@@ -82,16 +82,7 @@ def describe_tensors(model: Model) -> dict[str, list[dict[str, Any]]]:
 
 def _output_shapes(model: Model) -> dict[str, tuple[int, ...]]:
     """The graph's outputs, and the predicted class as text. Each is a row's shape."""
-    manifest = model.manifest
-    factors = {
-        factor_output(f.name): (len(f.classes),) if f.classes else () for f in manifest.factors
-    }
-    return {
-        "codes": (manifest.units,),
-        "probabilities": (len(manifest.label.classes),),
-        **factors,
-        "label": (),
-    }
+    return {output.name: output.shape for output in model.manifest.outputs} | {"label": ()}
 
 
 def _describe(name: str, shape: tuple[int, ...], rows: int) -> dict[str, Any]:

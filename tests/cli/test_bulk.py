@@ -1,5 +1,7 @@
 import csv
 import json
+import resource
+import signal
 
 import numpy as np
 import pandas as pd
@@ -51,6 +53,45 @@ def test_labels_come_back_as_typed_but_never_as_formulas(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("data", "kept", "out"),
+    [
+        ("a.rows.csv", "a.rows.csv", "a.npy"),
+        ("test.csv", "a.rows.csv", "a.npy"),
+        (".", "test.csv", "test.csv"),
+        (".", "train.csv", "train.csv"),
+    ],
+)
+def test_no_output_replaces_a_users_table(tmp_path, data, kept, out):
+    for name in ("a.rows.csv", "train.csv", "test.csv"):
+        samples.write_table(tmp_path / name, samples.rows(6)[1])
+    before = (tmp_path / kept).read_bytes()
+    assert kept in refusal("encode", "rows", data, "--out", out)
+    assert (tmp_path / kept).read_bytes() == before
+
+
+def test_an_identifier_may_be_named_like_one_of_our_columns(tmp_path):
+    names = {"probability_id": list("uvwxyz")}
+    samples.write_table(tmp_path / "t.csv", names | samples.rows(6)[1])
+    for _ in range(2):
+        succeed("classify", "rows", "t.csv", "--out", "out.npy")
+    assert np.load("out.npy").shape == (6, 6)
+    assert list(pd.read_csv("out.rows.csv")["input_probability_id"]) == list("uvwxyz")
+
+
+@pytest.mark.parametrize("out", ["o.parquet", "o.csv", "o.npy"])
+def test_a_full_disk_is_one_message_and_leaves_nothing(tmp_path, monkeypatch, out):
+    def fill_at_8_kb():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    np.savez(tmp_path / "t.npz", x=samples.rows(40_000)[0])
+    message = refusal("encode", "rows", "t.npz", "--out", out, preexec_fn=fill_at_8_kb)
+    assert message.endswith("File too large")
+    assert [path.name for path in tmp_path.iterdir()] == ["t.npz"]
+
+
 def test_a_late_failure_leaves_the_old_output_and_nothing_else(tmp_path):
     (samples.write_folder(tmp_path / "pictures", 600) / "ring/zz.png").write_bytes(b"")
     (tmp_path / "out.npy").write_text("old")
@@ -64,6 +105,7 @@ def test_a_late_failure_leaves_the_old_output_and_nothing_else(tmp_path):
     [
         (["encode", "shapes", "wrong.npz", "--out", "o.npy"], "but the model takes (N, 20, 20, 3)"),
         (["encode", "rows", "t.csv", "--out", "t.csv"], "would overwrite the data"),
+        (["encode", "rows", "t.csv", "--out", "a.csv", "--out", "b.csv"], "--out is given 2 times"),
         (["encode", "rows", "t.csv", "--out", "o.txt"], "must end in"),
         (["encode", "rows", "t.csv", "--out", "absent/o.csv"], "absent/o.csv: No such file"),
         (["encode", "rows", "t.csv", "--out", "o.csv", "--part", "x"], "its parts are 'label'"),

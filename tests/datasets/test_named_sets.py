@@ -10,8 +10,8 @@ import pytest
 
 from npga.datasets import files, open_data, small_norb
 from npga.errors import InputError, NotFoundError
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns
+from npga.training.data.loading import load_dataset
 
 
 def test_digits_have_a_label_and_two_kinds_of_factor_and_no_original_in_both_splits():

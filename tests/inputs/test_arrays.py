@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from npga.errors import InputError
-from npga.inputs.arrays import conform, infer_spec, npy_header, read_npy
+from npga.inputs.arrays import conform, npy_header, read_npy
 from npga.inputs.images import decode
 from npga.inputs.spec import ImageSpec, RowSpec
+from npga.training.data.survey import spec_of_arrays
 from tests.samples import npy, pictures, saved
 
 RGB = ImageSpec(height=20, width=20, channels=3, source_size=(20, 20))
@@ -64,7 +65,6 @@ def test_a_missing_number_is_named_by_item_and_column():
 @pytest.mark.parametrize(
     ("given", "shape"),
     [
-        ((7,), (7,)),
         ((8, 9), (8, 9, 1)),
         ((3, 8, 9), (8, 9, 3)),
         ((8, 9, 4), (8, 9, 3)),
@@ -73,7 +73,8 @@ def test_a_missing_number_is_named_by_item_and_column():
     ],
 )
 def test_the_spec_that_a_training_array_suggests_takes_that_array(given, shape):
-    assert conform(np.zeros((5, *given), np.uint8), infer_spec(given)).shape == (5, *shape)
+    batch = np.full((5, *given), 255, np.uint8)
+    assert conform(batch, spec_of_arrays([batch])).shape == (5, *shape)
 
 
 def test_a_header_that_promises_more_than_came_allocates_nothing():

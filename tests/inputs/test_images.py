@@ -9,9 +9,10 @@ from PIL import Image, ImageOps
 
 from npga.errors import InputError, LimitError
 from npga.inputs import images as rule
-from npga.inputs.images import decode, from_pil, inspect
+from npga.inputs.images import decode, from_pil
 from npga.inputs.plain import decode_plain
 from npga.inputs.spec import ImageSpec
+from npga.training.data.survey import Inspection, Survey
 from tests.samples import pictures, saved
 
 RGB = ImageSpec(height=20, width=20, channels=3, source_size=(20, 20))
@@ -49,7 +50,7 @@ def test_every_exif_orientation_gives_the_upright_image(kind, orientation):
     exif[0x0112] = orientation
     data = saved(ImageOps.exif_transpose(turned), kind, exif=exif, lossless=True)
     assert gap(decode(data, RGB), from_pil(SMOOTH, RGB)) <= (2.5 if kind == "JPEG" else 0)
-    assert inspect(data) == (210, 330, True)
+    assert Survey().inspect(data) == Inspection(210, 330)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])

@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from npga.errors import InputError
-from npga.inputs.dataset import load_dataset
+from npga.inputs.opening import open_path
 from npga.inputs.reading import Reader
-from npga.inputs.sources import Columns, open_path
+from npga.inputs.sources import Columns
 from npga.inputs.spec import RowSpec
+from npga.training.data.loading import load_dataset
 from tests import samples
 
 CLEAN = "width,height,label\n1.5,20.25,01\n-2.5,3,NA\n4,5.125,1.0\n"
@@ -73,7 +76,7 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
         (CLEAN, {"label": "lable"}, "no column 'lable'; did you mean 'label'"),
         (CLEAN, {"factors": ("label:discrete",)}, "two roles"),
         (CLEAN, {"factors": ("width:periodic",)}, "give the period"),
-        (CLEAN, {"factors": ("width:round",)}, "discrete, continuous or periodic"),
+        (CLEAN, {"factors": ("width:round",)}, "one of 'discrete', 'continuous', 'periodic'"),
         ("a,b,label\n1,2,x\n3,4,y\n", {"factors": ("a",)}, "whole numbers"),
         ("a,b,label\n1,u,x\n3,u,y\n", {}, "column 'b' holds text"),
         ("a,label\n1,cat\n2,Cat\n3,dog\n", {}, "both 'Cat' and 'cat'"),
@@ -81,6 +84,14 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
         ("id,a,label\nu,1,x\nv,2,y\nTotal,3,\n", {}, "row of totals"),
         ("a,label\n1,cat\n2,cat\n", {}, "needs at least two"),
         ("1.5,2,0\n3,4,1\n", {}, "no header"),
+        ("1.5,2,cat\n3,4,dog\n5,6,cat\n", {"label": "cat"}, "no header"),
+        ("a.png,cat\nb.png,dog\n", {"label": "cat"}, "no header"),
+        (CLEAN.replace("NA", '"NA'), {}, "starts '-2.5,3,\"NA' leaves a quote open"),
+        (CLEAN.replace("01", '"01').replace("1.0", '"1.0'), {}, "leaves a quote open"),
+        (CLEAN.replace("01", '"01').replace("NA", 'NA"'), {}, "row 1: .*line break"),
+        ("a;label\n1.250;x\n2.500;y\n", {}, "row 1: .*decimals or thousands"),
+        ("a\tlabel\n850\tx\n1.250\ty\n", {}, "row 2: .*decimals or thousands"),
+        (CLEAN, {"label": "width:continuous"}, "must name classes"),
         ("a,label\n", {}, "no rows"),
         ("", {}, "empty"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
@@ -129,3 +140,50 @@ def test_parquet_and_npz_read_like_csv(tmp_path):
         assert (
             np.array(data.label.target.classes)[data.label.values.astype(int)] == columns["label"]
         ).all()
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [
+        (' "a, b"', "a, b"),
+        ('"a, b" ', "a, b"),
+        ('5" nail', '5" nail'),
+        ('"a ""b"", ""c"""', 'a "b", "c"'),
+    ],
+)
+def test_a_quote_means_the_same_in_the_header_and_in_the_rows(tmp_path, cell, meant):
+    data, _ = load(tmp_path, f"x,{cell}\n1.5,{cell}\n2,z\n", label=meant)
+    assert data.label.target.classes == (meant, "z")
+
+
+@pytest.mark.parametrize(
+    "text", ["a,label\n1.250,x\n2.500,y\n", "a;b;label\n1.250;0.5;x\n2.500;1;y\n"]
+)
+def test_three_decimals_are_decimals_where_nothing_suggests_thousands(tmp_path, text):
+    assert load(tmp_path, text)[1][:, 0].tolist() == [1.25, 2.5]
+
+
+def test_a_list_of_images_needs_no_header(tmp_path):
+    (tmp_path / "list.txt").write_text("\na.png\nb.JPG\n")
+    table = open_path(tmp_path / "list.txt", "test").head.table
+    assert table.to_pydict() == {"image": ["a.png", "b.JPG"]}
+
+
+def test_parquet_with_a_repeated_column_is_refused(tmp_path):
+    table = pa.Table.from_arrays([[1.5], [2.5], ["x"]], ["a", "a", "label"])
+    pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="more than one column called 'a'"):
+        load_dataset(open_path(tmp_path / "t.parquet", "train"), Columns())
+
+
+def test_each_array_of_an_archive_is_a_column_or_is_listed(tmp_path):
+    columns = {
+        "label": np.array([b"a", b"b"]),
+        "half": np.float16([1, 2]),
+        "big": np.ones(2, ">i4"),
+    }
+    odd = {"wave": np.ones(2, complex), "day": np.zeros(2, "M8[D]"), "seed": 1, "box": np.eye(2)}
+    np.savez(tmp_path / "t.npz", x=np.eye(2), **columns, **odd)
+    source = open_path(tmp_path / "t.npz", "train")
+    assert source.head.table.to_pydict() == {"label": ["a", "b"], "half": [1, 2], "big": [1, 1]}
+    assert sorted(name for names in source.left_out.values() for name in names) == sorted(odd)

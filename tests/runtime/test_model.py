@@ -36,7 +36,9 @@ def test_every_kind_of_image_input_gives_one_code(shapes, images, tmp_path):
 def test_views_come_together_or_one_after_another(store, images):
     model, pairs = npga.load("stereo", models=store.root), images.reshape(6, 2, 20, 20, 3)
     files = [samples.saved(image) for image in images]
-    for inputs in (files, list(zip(files[::2], files[1::2], strict=True)), list(pairs)):
+    tuples = list(zip(files[::2], files[1::2], strict=True))
+    named = [pd.Series({"view1": right, "view0": left}) for left, right in tuples]
+    for inputs in (files, tuples, named, list(pairs)):
         np.testing.assert_allclose(model.encode(inputs), model.encode(pairs), atol=1e-5)
     with pytest.raises(InputError, match="a sample is 2 consecutive images"):
         model.encode(files[:3])
@@ -50,6 +52,10 @@ def test_rows_come_as_arrays_lists_mappings_or_frames(store):
         frame.iloc[:, ::-1],
         frame[list("ihgfedcba")],
         frame.to_dict("records"),
+        [row for _, row in frame.iloc[:, ::-1].iterrows()],
+        list(frame[list("ihgfedcba")].itertuples()),
+        frame[list("ihgfedcba")].to_records(),
+        [pd.Series(row) for row in x],
     ):
         np.testing.assert_array_equal(model.encode(inputs), model.encode(x))
     predictions = model.classify(x)
@@ -82,7 +88,7 @@ def test_a_code_does_not_depend_on_its_batch_and_parts_are_slices_of_it(store, n
 
 def test_a_part_computes_only_its_own_units(store):
     graph = (store.folder("rows") / "model.onnx").read_bytes()
-    kept = onnx.load_model_from_string(sessions.cut(graph, "part_size")).graph
+    kept = onnx.load_model_from_string(sessions.cut(graph, ["part_size"])).graph
     assert [node.op_type for node in kept.node].count("Gemm") == 1
 
 

@@ -59,7 +59,7 @@ def test_names_cannot_leave_the_store(tmp_path, name):
         ("manifest.json", lambda data: data[:50], "not a manifest"),
         ("manifest.json", lambda data: data.replace(b'"margin": 2', b'"margin": 3'), "fingerprint"),
         ("manifest.json", lambda data: data.replace(b'"parts"', b'"bits"'), "wrong or missing"),
-        ("manifest.json", lambda _: json.dumps({"format": 2}).encode(), "format 2, newer"),
+        ("manifest.json", lambda _: json.dumps({"format": 3}).encode(), "format 3, newer"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused_with_the_reason(own_store, name, change, cause):

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from npga.errors import InputError
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
 from npga.runtime.sessions import open_session
+from npga.training.data.loading import load_dataset
 from npga.training.encoders.distances import ByClass
 from tests import samples
 from tests.recipes import DENSE, fitted, trained

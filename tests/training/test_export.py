@@ -75,7 +75,7 @@ def test_an_int8_graph_that_fails_the_gate_is_not_written(monkeypatch):
     monkeypatch.setattr("npga.training.encoders.conv._HEADROOM", 0.1)
     folder = fitted(samples.picture_set(), CONV)
     assert not folder.manifest.int8.passed
-    assert sorted(folder.files) == ["manifest.json", "model.onnx", "report.html"]
+    assert sorted(folder.files) == ["manifest.json", "model.onnx", "report.html", "summary.html"]
 
 
 def test_the_gate_never_tests_on_a_row_that_set_the_scales():

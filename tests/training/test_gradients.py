@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from npga.errors import InputError
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
 from npga.inputs.spec import ImageSpec
+from npga.training.data.loading import load_dataset
 from npga.training.encoders.gradients import Gradients
 from tests import samples
 from tests.recipes import CONV, trained

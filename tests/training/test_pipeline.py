@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from npga.errors import InputError, TrainingError
-from npga.inputs.dataset import Observed, load_dataset
 from npga.inputs.sources import Columns, from_arrays
 from npga.inputs.spec import Target
 from npga.training import loop
 from npga.training.checkpoints import Checkpoints
+from npga.training.data.loading import load_dataset
 from npga.training.loop import Context, fit
 from npga.training.pipeline import train
 from npga.training.plan import make_plan
@@ -69,7 +69,7 @@ def test_guidance_finds_a_label_that_reconstruction_ignores():
 
 def test_a_tenth_of_the_labels_is_enough():
     data = samples.row_set(600)
-    few = Observed(data.label.target, np.where(np.arange(600) % 11 == 0, data.label.values, np.nan))
+    few = replace(data.label, values=np.where(np.arange(600) % 11 == 0, data.label.values, np.nan))
     assert trained(replace(data, label=few), DENSE, folds=3).chosen.label.error < 0.1
 
 

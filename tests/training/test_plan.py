@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from npga.inputs.dataset import load_dataset
 from npga.inputs.sources import Columns, from_arrays
+from npga.training.data.loading import load_dataset
 from npga.training.plan import make_plan
 from npga.training.recipe import Config
 from npga.training.validation import for_longer_fit, judge

@@ -4,7 +4,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from npga.inputs.spec import Target
-from npga.training.readouts import CodeSpace
+from npga.training.old_readouts import CodeSpace
 from npga.training.validation import fit_temperature
 
 

@@ -4,14 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npga.errors import InputError
-from npga.inputs.dataset import Dataset, Observed
 from npga.inputs.spec import RowSpec
+from npga.training.data.dataset import Dataset
 from npga.training.splits import make_splits, missing_classes
+from npga.training.targets.classes import Classes
 
 
 def dataset(labels, groups=None):
     groups = None if groups is None else np.array(groups)
-    return Dataset(RowSpec.unnamed(1), None, Observed.from_text("y", list(labels)), groups=groups)
+    return Dataset(RowSpec.unnamed(1), None, Classes.from_text("y", list(labels)), groups=groups)
 
 
 def test_folds_are_stratified_and_cover_every_labelled_row_once():

@@ -8,7 +8,17 @@ import torch
 
 import npga
 from npga.inputs.spec import ImageSpec
-from npga.store.manifest import GRAPHS, MANIFEST, REPORT, Manifest, checksum, fingerprint
+from npga.runtime.sessions import open_session
+from npga.store.manifest import (
+    GRAPHS,
+    MANIFEST,
+    REPORT,
+    SUMMARY,
+    Manifest,
+    Output,
+    checksum,
+    fingerprint,
+)
 from npga.training.ensemble import Ensemble, assemble
 from npga.training.export import gate
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
@@ -47,13 +57,18 @@ def export(trained: Trained) -> Folder:
         label=context.data.label.target,
         factors=tuple(factor.target for factor in context.data.factors),
         parts={name: (part.start, part.stop) for name, part in ensemble.parts.items()},
+        outputs=tuple(
+            Output(name=output.name, shape=output.shape[1:])
+            for output in open_session(exact).get_outputs()
+        ),
         int8=int8,
         checksums={},
         config=_config(trained),
         metrics=_metrics(ensemble),
     )
-    files[REPORT] = render_report(ensemble, manifest).encode()
+    files[SUMMARY] = render_report(ensemble, manifest, private=False).encode()
     manifest = manifest.model_copy(update={"checksums": {n: checksum(d) for n, d in files.items()}})
+    files[REPORT] = render_report(ensemble, manifest, private=True).encode()
     return Folder(manifest, files | {MANIFEST: manifest.model_dump_json(indent=2).encode()})
 
 

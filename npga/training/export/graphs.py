@@ -14,7 +14,7 @@ from npga.runtime.sessions import open_session
 from npga.store.manifest import factor_output, part_value
 from npga.training.ensemble import Ensemble
 from npga.training.graph import Graph
-from npga.training.readouts import Readout
+from npga.training.old_readouts import Readout
 
 _BATCH_SIZES = (1, 2, 7, 32)
 CHECKED_ROWS = sum(_BATCH_SIZES)

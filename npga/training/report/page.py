@@ -8,15 +8,15 @@ import jinja2
 import numpy as np
 import torch
 
-from npga.inputs.dataset import Observed
 from npga.inputs.spec import Array, ImageSpec
 from npga.store.manifest import Manifest
 from npga.training.ensemble import Ensemble
+from npga.training.old_readouts import probe_error
 from npga.training.pipeline import Trained
 from npga.training.principal import principal_axes
-from npga.training.readouts import probe_error
 from npga.training.report import figures
 from npga.training.splits import at_most
+from npga.training.targets.base import Observed
 from npga.training.validation import Fold, Predictions
 
 _POINTS = 500
@@ -26,7 +26,8 @@ _MISTAKES = 12
 _FILTERS = 24
 
 
-def render_report(ensemble: Ensemble, manifest: Manifest) -> str:
+def render_report(ensemble: Ensemble, manifest: Manifest, private: bool) -> str:
+    """Only the private page shows samples, or filters, which can look like them."""
     source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template: jinja2.Template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined
@@ -34,6 +35,7 @@ def render_report(ensemble: Ensemble, manifest: Manifest) -> str:
     main, label = ensemble.members[0], ensemble.predictions[0]
     return template.render(
         manifest=manifest,
+        private=private,
         members=[_member(member) for member in ensemble.members],
         targets=[observed.target for observed in main.context.data.targets],
         confusion=_confusion(label),

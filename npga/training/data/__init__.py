@@ -1,0 +1,1 @@
+"""What the trainer learns from, and what it makes of each file and column."""

@@ -1,0 +1,49 @@
+"""Copies of one sample. On both sides of a fold, they would score memory as skill."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from npga.errors import InputError
+from npga.inputs.spec import Array
+from npga.training.data.dataset import Dataset
+
+_CHANCE = 0.01
+"""Equal rows are copies if fewer than this share of a table's rows should have a twin by chance."""
+_SCREENED_ROWS = 2000
+
+
+def with_copies_grouped(data: Dataset) -> Dataset:
+    """Samples are compared as they are decoded, so a copy may be in another lossless format."""
+    samples = data.thumbnails
+    hashes = [hashlib.blake2b(np.ascontiguousarray(s), digest_size=16).digest() for s in samples]
+    distinct, originals = np.unique(hashes, return_inverse=True)
+    if len(distinct) == 1 and samples.ndim > 2:
+        raise InputError("every image is the same once it is decoded, so nothing can be learned")
+    if len(distinct) == len(data) or (samples.ndim == 2 and _repeats_by_chance(samples)):
+        return data
+    groups = originals if data.groups is None else _joined(data.groups, originals)
+    note = f"{len(data) - len(distinct):,} samples are copies of others"
+    pairs = np.unique(np.stack([data.label.values, groups], axis=1)[data.label.known], axis=0)
+    if len(pairs) == len(np.unique(pairs[:, 0])):
+        note += ", and no class has anything else to hold out: the figures cover only such copies"
+        return replace(data, notes=(*data.notes, note))
+    note += "; each stays on its original's side of a fold"
+    return replace(data, groups=groups, notes=(*data.notes, note))
+
+
+def _repeats_by_chance(rows: Array) -> bool:
+    """A few columns of few values repeat by nature, as they will in use."""
+    some = rows[:: max(1, len(rows) // _SCREENED_ROWS)]
+    shares = (np.unique(column, return_counts=True)[1] / len(some) for column in some.T)
+    return bool(len(rows) * np.prod([share @ share for share in shares]) > _CHANCE)
+
+
+def _joined(a: Array, b: Array) -> Array:
+    """The groups that keep each group of `a`, and each of `b`, whole."""
+    size = a.max() + b.max() + 2
+    links = coo_array((np.ones(len(a)), (a, a.max() + 1 + b)), shape=(size, size))
+    return np.asarray(connected_components(links, directed=False)[1][a])

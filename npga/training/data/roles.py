@@ -1,0 +1,175 @@
+"""Which column is the label, a factor, an image or a feature. What is ambiguous is refused."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from npga.errors import InputError
+from npga.inputs.cells import holds_images, parse_numbers, text
+from npga.inputs.names import (
+    LABEL_NAMES,
+    find_columns,
+    fold,
+    is_identifier,
+    listing,
+    may_count_rows,
+)
+from npga.inputs.sources import Columns, Source
+from npga.training.targets import KINDS
+from npga.training.targets.base import Observed
+
+_FEW_CLASSES = 20
+"""So few numbers name classes. More may be measurements."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The role of every column, in the table's order, and the targets that they hold."""
+
+    of: dict[str, str]
+    label: Observed
+    factors: tuple[Observed, ...]
+    group: str | None
+    views: tuple[str, ...]
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(name for name, role in self.of.items() if role == "feature")
+
+
+def assign_roles(source: Source, asked: Columns) -> Roles:
+    """Give each column the role that was asked for, or else the one that its contents show."""
+    given: dict[str, str] = {}
+
+    def claim(typed: str, role: str) -> str:
+        [name] = find_columns([typed], source.names)
+        if given.setdefault(name, role) != role:
+            raise InputError(f"column {name!r} is given two roles: {given[name]} and {role}")
+        return name
+
+    array = source.head.array
+    for name in asked.ignore:
+        claim(name, "ignored")
+    for name in asked.features if array is None or array.ndim > 2 else ():
+        claim(name, "feature")
+    label = _read_label(source, asked.label)
+    claim(label.target.name, "label")
+    group = claim(asked.group, "group") if asked.group else None
+    # A named set's own roles fill in only what the user left open.
+    own = (typed for typed in source.columns.factors if _parse(source, typed)[0] not in given)
+    factors = {}
+    for typed in asked.factors or own:
+        factor = read_factor(source, typed)
+        factors[claim(factor.target.name, f"{factor.kind} factor")] = factor
+    if group is None and source.columns.group and source.columns.group not in given:
+        group = claim(source.columns.group, "group")
+
+    views = asked.views or source.columns.views
+    if array is None:
+        free = [name for name in source.names if name not in given]
+        named = views or [name for name in free if holds_images(source, name)]
+        views = tuple(claim(name, "image") for name in named)
+    has_samples = views or array is not None
+    roles = {
+        name: given.get(name) or ("unused" if has_samples else _feature_role(source, name))
+        for name in source.names
+    }
+    if has_samples and "feature" in roles.values():
+        raise InputError("a model takes images or feature columns, not both; leave out --feature")
+    if not has_samples and "feature" not in roles.values():
+        raise InputError(f"{source.name} has no column of image paths and none of numbers")
+    return Roles(roles, label, tuple(factors.values()), group, views)
+
+
+def read_factor(source: Source, typed: str) -> Observed:
+    """COL or COL:KIND. Without a kind, text is discrete and fractions are continuous."""
+    name, kind, option = _parse(source, typed)
+    return KINDS[kind or _likely_kind(source, name)].read(source, name, option)
+
+
+def _parse(source: Source, typed: str) -> tuple[str, str | None, str | None]:
+    """COL[:KIND[=OPTION]]"""
+    column, colon, rest = typed.rpartition(":")
+    kind, _, option = rest.lower().partition("=")
+    if colon and kind in KINDS:
+        return find_columns([column], source.names)[0], kind, option or None
+    if typed not in source.names and column in source.names:
+        raise InputError(f"in {typed!r}, the kind must be one of {listing(KINDS)}")
+    return find_columns([typed], source.names)[0], None, None
+
+
+def _likely_kind(source: Source, name: str) -> str:
+    parsed = [parse_numbers(source, chunk, name) for chunk in source.chunks()]
+    values, is_text = map(np.concatenate, zip(*parsed, strict=True))
+    values = values[np.isfinite(values)]
+    if is_text.sum() >= len(values):
+        return "discrete"
+    if (values % 1).any():
+        return "continuous"
+    raise InputError(
+        f"factor {name!r} holds whole numbers, so say which it is: "
+        f"{name}:discrete, {name}:continuous or {name}:periodic=360"
+    )
+
+
+def _read_label(source: Source, typed: str | None) -> Observed:
+    name, kind, option = _parse(source, typed or source.columns.label or _find_label(source))
+    if kind not in (None, "discrete"):
+        raise InputError(f"the label must name classes; {name!r} can be a {kind} --factor")
+    label = KINDS["discrete"].read(source, name, option)
+    if not kind and name != source.columns.label and _is_measurement(label):
+        raise InputError(
+            f"the label {name!r} has {len(label.target.classes):,} different values in "
+            f"{label.known.sum():,} rows, as a continuous quantity would. It must name classes: "
+            f"if it does, say --label {name}:discrete"
+        )
+    return label
+
+
+def _find_label(source: Source) -> str:
+    """The one column whose name says that it is the label."""
+    found = [name for name in source.names if fold(name) in LABEL_NAMES]
+    if len(found) != 1:
+        choices = listing(found or source.names)
+        raise InputError(f"say with --label which column is the label: {choices}")
+    return found[0]
+
+
+def _is_measurement(label: Observed) -> bool:
+    """Many fractions, or whole numbers that are neither numbered from the start nor all common."""
+    classes, counts = label.target.classes, np.bincount(label.values[label.known].astype(int))
+    if 2 * len(classes) > max(_FEW_CLASSES, int(counts.sum())):
+        return True
+    numeric = all(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", name) for name in classes)
+    if len(classes) <= _FEW_CLASSES or not numeric:
+        return False
+    values = np.array([float(name.replace(",", ".")) for name in classes])
+    numbered = values.min() in (0, 1) and values.max() <= len(values)
+    return bool((values % 1).any() or (not numbered and 2 * counts.min() < np.median(counts)))
+
+
+def _feature_role(source: Source, name: str) -> str:
+    values, is_text = parse_numbers(source, source.head, name)
+    known = values[np.isfinite(values)]
+    if is_text.sum() > len(known):
+        cells = text(source.head, name)
+        unique = len(set(cells)) == len(cells) and not any(re.match(r"\W*\d", c) for c in cells)
+        if unique or is_identifier(name) or may_count_rows(name):
+            return "identifier"
+        raise InputError(
+            f"column {name!r} holds text such as {cells[int(is_text.argmax())][:40]!r}, but "
+            f"features are plain numbers; use --ignore, --factor or --group for it, or convert it"
+        )
+    if (known % 1).any():
+        return "feature"
+    distinct, falls = len(np.unique(known)) == len(known), np.count_nonzero(np.diff(known) <= 0)
+    counts = falls <= len(known) // 20 or (distinct and np.ptp(known) < 2 * len(known))
+    if is_identifier(name) or (may_count_rows(name) and counts):
+        return "identifier"
+    if len(known) >= 20 and distinct and (counts or may_count_rows(name)):
+        raise InputError(
+            f"column {name!r} numbers the rows, as an identifier would; "
+            f"say --ignore {name} or --feature {name}"
+        )
+    return "feature"

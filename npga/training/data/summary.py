@@ -1,0 +1,49 @@
+"""What training makes of the data, said before any long work."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from npga.inputs.names import listing
+from npga.inputs.spec import ImageSpec
+from npga.training.data.dataset import Dataset
+
+_LISTED = 200
+
+
+def describe(data: Dataset) -> str:
+    shape, label = "x".join(map(str, data.spec.shape)), data.label
+    lines = [
+        f"{len(data):,} samples of {shape}, {label.known.sum():,} of them labelled, "
+        f"in {len(label.target.classes):,} classes.",
+        f"classes: {_class_counts(data)}",
+    ]
+    if unlabelled := [data.name_of(row) for row in np.flatnonzero(~label.known).tolist()]:
+        lines.append(f"without a label: {listing(unlabelled, 6)}")
+    by_role = defaultdict(list)
+    for name, role in data.roles.items():
+        by_role[role].append(name)
+    lines += [f"{role}: {listing(names, _LISTED)}" for role, names in by_role.items()]
+    if isinstance(data.spec, ImageSpec):
+        lines += _image_lines(data.spec)
+    return "\n  ".join([*lines, *data.notes])
+
+
+def _class_counts(data: Dataset) -> str:
+    """Of very many classes, the smallest."""
+    classes = data.label.target.classes
+    counts = np.bincount(data.label.values[data.label.known].astype(int), minlength=len(classes))
+    shown = np.sort(np.argsort(counts, kind="stable")[:_LISTED])
+    text = ", ".join(f"{classes[i]!r} {counts[i]:,}" for i in shown)
+    if more := len(classes) - len(shown):
+        text += f", and {more:,} more of {counts[shown].max():,} to {counts.max():,} each"
+    return text
+
+
+def _image_lines(spec: ImageSpec) -> list[str]:
+    lines = [f"views, in order: {listing(spec.views)}"] if len(spec.views) > 1 else []
+    if spec.decoding.reads_bands:
+        lines.append(f"each image is read as {spec.channels} bands, from its channels and pages")
+    if levels := spec.decoding.levels:
+        lines.append(f"values from {levels[0]:g} to {levels[1]:g} are read as black to white")
+    return lines

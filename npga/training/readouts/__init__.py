@@ -1,0 +1,1 @@
+"""Linear models on the frozen code, and their calibration."""

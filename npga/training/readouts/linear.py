@@ -1,0 +1,110 @@
+"""Logistic and ridge regression, each along a path of penalties."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from npga.training.principal import principal_axes
+
+PENALTIES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+"""Weights of |W|^2 / 2 beside the mean loss, for codes scaled to a mean variance of 1."""
+
+
+@dataclass(frozen=True)
+class Readout:
+    """codes @ weight + bias: logits, or whatever else a target is read out as."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, codes: Tensor) -> Tensor:
+        return torch.addmm(self.bias, codes, self.weight)
+
+    def times(self, gain: float) -> Readout:
+        return Readout(self.weight * gain, self.bias * gain)
+
+
+class CodeSpace:
+    """Training codes on their principal axes, where every readout of them is well conditioned.
+
+    `wanted` is (N, M). Its rows that hold NaN are left out.
+    """
+
+    def __init__(self, codes: Tensor) -> None:
+        self.mean = codes.mean(dim=0)
+        centred = codes - self.mean
+        axes, variances = principal_axes(centred)
+        scale = (variances.sum() / codes.shape[1]).sqrt()
+        self.axes, self.variances = axes / scale, variances / scale**2
+        self.features = centred @ self.axes.T
+
+    def ridge(self, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Readout]:
+        """W = (F' F / N + penalty I)^-1 F' Y / N, about the means."""
+        features, wanted = self._known(wanted)
+        count = max(1, len(features))
+        centre, mean = features.sum(dim=0) / count, wanted.sum(dim=0) / count
+        covariance = (features.T @ features / count - centre[:, None] * centre).double()
+        moments = (features.T @ (wanted - mean) / count).double()
+        identity = torch.eye(len(covariance), device=features.device)
+        for penalty in penalties:
+            weight = torch.linalg.solve(covariance + penalty * identity, moments).float()
+            yield self._on_codes(weight, mean - centre @ weight)
+
+    def logistic(self, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Readout]:
+        """Minimise mean cross-entropy + penalty |W|^2 / 2, each fit starting from the last."""
+        features, one_hot = self._known(wanted)
+        solution = features.new_zeros(features.shape[1] + 1, one_hot.shape[1])  # The bias is last.
+        solution[-1] = (one_hot.sum(dim=0) + 0.5).log()
+        curvature = functional.pad(self.variances, (0, 1), value=1.0) * (0.2 / one_hot.shape[1])
+        for penalty in penalties:
+            steps = (curvature[:, None] + penalty).rsqrt()
+            solution = _fit_logistic(features, one_hot, penalty, solution, steps)
+            yield self._on_codes(solution[:-1], solution[-1])
+
+    def _known(self, wanted: Tensor) -> tuple[Tensor, Tensor]:
+        wanted = wanted.to(self.features.device)
+        known = ~wanted.isnan().any(dim=1)
+        return (self.features, wanted) if known.all() else (self.features[known], wanted[known])
+
+    def _on_codes(self, weight: Tensor, bias: Tensor) -> Readout:
+        on_codes = self.axes.T @ weight
+        return Readout(on_codes, bias - self.mean @ on_codes)
+
+
+def ridge_probe(codes: Tensor, wanted: Tensor, others: Tensor) -> Tensor:
+    """One ridge regression's results for `others`: a quick look at what some codes hold."""
+    mean, wanted = codes.mean(dim=0), wanted.to(codes.device).double()
+    codes, others = (codes - mean).nan_to_num(), (others - mean).nan_to_num()
+    gram = (codes @ codes.T).double()
+    gram.diagonal().add_(0.05 * gram.diagonal().mean() + 1e-12)
+    weight = codes.double().T @ torch.linalg.solve_ex(gram, wanted - wanted.mean(dim=0))[0]
+    return torch.addmm(wanted.mean(dim=0), others.double(), weight).cpu()
+
+
+def _fit_logistic(
+    features: Tensor, one_hot: Tensor, penalty: float, start: Tensor, steps: Tensor
+) -> Tensor:
+    """L-BFGS, in units of `steps`, along which the loss curves about equally."""
+    count, point = max(1, len(features)), start / steps
+
+    def loss() -> Tensor:
+        solution = point * steps
+        weight = solution[:-1]
+        logs = torch.addmm(solution[-1], features, weight).log_softmax(dim=1)
+        residual = (logs.clamp(min=-30).exp() - one_hot) / count
+        gradient = torch.cat([(residual.T @ features).T + penalty * weight, residual.sum(0)[None]])
+        point.grad = gradient * steps
+        return penalty / 2 * weight.square().sum() - (logs * one_hot).sum() / count
+
+    tolerance = 1e-4 * float(loss())
+    torch.optim.LBFGS(
+        [point],
+        max_iter=100,
+        tolerance_change=tolerance,
+        history_size=8,
+        line_search_fn="strong_wolfe",
+    ).step(loss)
+    return point * steps

@@ -1,0 +1,78 @@
+"""One of several classes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from npga.errors import InputError
+from npga.inputs.cells import names
+from npga.inputs.names import fold
+from npga.inputs.sources import Source
+from npga.inputs.spec import Array, Target
+from npga.training.graph import Graph
+from npga.training.guidance import centred_one_hot
+from npga.training.readouts.calibration import fit_temperature
+from npga.training.readouts.linear import CodeSpace, Readout
+from npga.training.targets.base import Observed
+
+
+class Classes(Observed):
+    """The values are indices into `target.classes`, and the predictions are probabilities."""
+
+    kind = "discrete"
+
+    @classmethod
+    def read(cls, source: Source, column: str, option: str | None) -> Self:
+        if option:
+            raise InputError(f"{column}:{cls.kind} takes no value after it")
+        cells = [cell for chunk in source.chunks() for cell in names(source, chunk, column)]
+        observed = cls.from_text(column, cells)
+        spellings: dict[str, str] = {}
+        for name in observed.target.classes:
+            # Case alone does tell letters and genotypes apart: a and A, Aa and AA.
+            if len(name) > 2 and (other := spellings.setdefault(fold(name), name)) != name:
+                raise InputError(
+                    f"column {column!r} holds both {other!r} and {name!r}; "
+                    "spell them alike if they are one class, or rename one"
+                )
+        return observed
+
+    @classmethod
+    def from_text(cls, name: str, cells: Sequence[str]) -> Self:
+        classes = tuple(sorted(set(cells) - {""}))
+        index = {name: float(i) for i, name in enumerate(classes)}
+        values = np.array([index.get(cell, np.nan) for cell in cells])
+        return cls(Target(name=name, classes=classes), values)
+
+    def encode(self, values: Array) -> Tensor:
+        return centred_one_hot(torch.from_numpy(values[:, None]).float(), len(self.target.classes))
+
+    def decode(self, predicted: Tensor) -> Array:
+        return predicted.argmax(dim=1).numpy()
+
+    def emit(self, graph: Graph, raw: str) -> str:
+        return graph.op("Softmax", raw)
+
+    def output(self, predicted: Tensor) -> Array:
+        return predicted.numpy()
+
+    def wanted(self, values: Array) -> Tensor:
+        one_hot = values[:, None] == np.arange(len(self.target.classes))
+        return torch.from_numpy(np.where(np.isnan(values[:, None]), np.float32("nan"), one_hot))
+
+    def readouts(
+        self, space: CodeSpace, values: Array, penalties: Sequence[float]
+    ) -> Iterator[Readout]:
+        return space.logistic(self.wanted(values), penalties)
+
+    def temperature(self, raw: Tensor, values: Array) -> float:
+        return fit_temperature(raw, values)
+
+    def predict(self, raw: Tensor) -> Tensor:
+        return raw.softmax(dim=1)
+
+    def errors(self, predicted: Tensor, values: Array) -> Array:
+        return np.asarray(self.decode(predicted) != values, float)
