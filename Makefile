@@ -1,5 +1,7 @@
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
+# uv compiles nothing ahead, and torch takes seconds to compile in each process that may not keep it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run install test check format benchmark constraints
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from benchmarks.harness import ROOT, print_table
 from npga.datasets import open_data
 from npga.machine import keep_freed_memory
+from npga.training.config import Recipe, read_config
 from npga.training.data.loading import load_dataset
-from npga.training.loop import Context
-from npga.training.ranks import joined
-from npga.training.recipe import Recipe, read_config
-from npga.training.splits import make_splits
-from npga.training.validation import fit_fold, judge
+from npga.training.run.context import Context
+from npga.training.run.ranks import joined
+from npga.training.selection.folds import fit_fold
+from npga.training.selection.scores import score
+from npga.training.selection.splits import make_splits
 
 
 def every_head(**settings):
@@ -43,7 +44,7 @@ def main(names, data_dir):
     def error(context, name):
         recipe = Recipe(patience=0).changed(config.recipe, CHANGES[name])
         folds = [fit_fold(context, recipe, split) for split in make_splits(data, 0.2, 5, 0)]
-        return f"{judge(folds, data.label).error:.2%}"
+        return f"{score(folds, data.label).error:.2%}"
 
     with joined("auto") as device:
         context = Context(data, device=device)

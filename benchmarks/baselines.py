@@ -23,19 +23,18 @@ from benchmarks.harness import print_table
 from npga.datasets import open_data
 from npga.inputs.sources import Columns
 from npga.machine import keep_freed_memory
+from npga.training.config import Recipe
 from npga.training.data.dataset import Dataset
 from npga.training.data.loading import load_dataset
-from npga.training.defaults import starting_recipe
 from npga.training.encoders.pretrained import Backbone
 from npga.training.encoders.trunk import Trunk
-from npga.training.loop import Context
-from npga.training.old_readouts import prediction_error
-from npga.training.pipeline import train
-from npga.training.ranks import joined
-from npga.training.recipe import Config, Recipe
-from npga.training.splits import Split, at_most, make_splits
-from npga.training.targets.base import Observed
-from npga.training.validation import Fold, fit_fold, for_longer_fit, judge
+from npga.training.fit.rows import Split, at_most
+from npga.training.run.context import Context
+from npga.training.run.ranks import joined
+from npga.training.selection.candidates import candidates
+from npga.training.selection.folds import Fold, fit_fold
+from npga.training.selection.scores import for_longer_fit, score
+from npga.training.selection.splits import make_splits
 
 LEARNING_RATES = (2e-3, 6e-3, 2e-2)
 COMPONENTS = (32, 128, 512)
@@ -43,7 +42,7 @@ NCA_SPREADS = (1, 3, 10)
 """The rows' distance from their mean. It sets how many neighbours NCA starts by heeding."""
 SMALL_SET = 5000
 LABEL_ONLY = {"alpha": 1, "factors": {"weight": 0}}
-METHODS = ("raw", "pca", "nca", "dinov2", "cross_entropy", "contrastive", "conv_npga", "defaults")
+METHODS = ("raw", "pca", "nca", "dinov2", "cross_entropy", "contrastive", "conv_npga")
 
 
 class Contrastive(torch.nn.Module):
@@ -56,11 +55,10 @@ class Contrastive(torch.nn.Module):
         )
         self.loss = SupConLoss(temperature=0.1)
 
-    def forward(self, codes, labels):
-        known = ~labels.isnan()
-        return (
-            self.loss(codes[known].float() @ self.projection.T, labels[known].long()) * known.sum()
-        )
+    def forward(self, codes, one_hot):
+        known = ~one_hot[:, 0].isnan()
+        projected = codes[known].float() @ self.projection.T
+        return self.loss(projected, one_hot[known].argmax(dim=1)) * known.sum()
 
 
 def load(root, name, split):
@@ -116,21 +114,16 @@ class Comparison:
         return self._network_error(LABEL_ONLY | {"beta": 0})
 
     def contrastive(self):
-        with patch("npga.training.objective.GPGuidance", Contrastive):
+        with patch("npga.training.method.objective.GPGuidance", Contrastive):
             return self._network_error(LABEL_ONLY)
 
     def conv_npga(self):
         return self._network_error({})
 
-    def defaults(self):
-        trained = train(self.context, Config(seed=self.context.seed))
-        return self._score(trained.readouts[0], trained.encode(self.test.samples(trained.spec)))
-
     @cached_property
     def _pixels(self):
-        data = self.context.data
-        spec = self.context.spec(starting_recipe("linear", data, {}, 0))
-        return [d.samples(spec).reshape(len(d), -1) / np.float32(255) for d in (data, self.test)]
+        sides = (self.context.data, self.test)
+        return [side.thumbnails.reshape(len(side), -1) / np.float32(255) for side in sides]
 
     @cached_property
     def _components(self):
@@ -140,40 +133,40 @@ class Comparison:
     def _leading(self, count):
         return [x[:, :count] for x in self._components]
 
-    def _error(self, candidates, features):
+    def _error(self, choices, features):
         """`features(settings, split)` gives those of all the training rows and the test rows."""
         data, device = self.context.data, self.context.device
 
         def fold(settings, split):
             x, test_x = (torch.as_tensor(x).float().to(device) for x in features(settings, split))
-            return Fold(None, None, None, split, x[split.train], x[split.held_out]), test_x
+            return Fold(None, None, split, None, x[split.train], x[split.held_out]), test_x
 
         def trial(settings):
-            return settings, judge([fold(settings, split)[0] for split in self.splits], data.label)
+            return settings, score([fold(settings, split)[0] for split in self.splits], data.label)
 
-        settings, verdict = min(map(trial, candidates), key=lambda tried: tried[1].loss)
+        settings, scored = min(map(trial, choices), key=lambda tried: tried[1].loss)
         final, test_x = fold(settings, Split.everything(data))
-        return self._score(verdict.readout(final.space, data.label.values), test_x)
+        return self._score(scored.readout(final), test_x)
 
     def _network_error(self, changes):
         context, label = self.context, self.context.data.label
-        recipe = starting_recipe("conv", context.data, {"patience": 0} | changes, 300)
+        [conv] = candidates(context, {"encoder": "conv"}, search=False)
+        recipe = conv.within(context, 300).recipe.changed({"patience": 0}, changes)
 
         def trial(rate):
             short = recipe.changed({"learning_rate": rate, "steps": recipe.steps // 10})
             folds = [fit_fold(context, short, split, 4000) for split in self.splits]
-            return rate, judge(folds, label), folds
+            return rate, score(folds, label), folds
 
-        rate, verdict, folds = min(map(trial, LEARNING_RATES), key=lambda tried: tried[1].loss)
+        rate, scored, folds = min(map(trial, LEARNING_RATES), key=lambda tried: tried[1].loss)
         everything = Split.everything(context.data)
         final = fit_fold(context, recipe.changed({"learning_rate": rate}), everything)
-        verdict = for_longer_fit(verdict, folds, label)
-        readout = verdict.readout(final.space, label.values[final.rows.train])
-        codes = final.network.encoder.encode(self.test.samples(context.spec(recipe)))
-        return self._score(readout, codes)
+        encoder = final.network.encoder
+        codes = encoder.encode(self.test.samples(encoder.served_spec(context, recipe)))
+        return self._score(for_longer_fit(scored, folds).readout(final), codes)
 
     def _score(self, readout, codes):
-        return prediction_error(readout.target, readout(codes), self.test.label.values)
+        return self.test.label.errors(readout(codes).cpu(), self.test.label.values).mean()
 
 
 def main():
@@ -190,7 +183,7 @@ def main():
     data, test = (load(options.data, options.set, split) for split in ("train", "test"))
     kept = np.random.default_rng(options.seed).random(len(data)) < options.labels
     data = replace(
-        data, label=Observed(data.label.target, np.where(kept, data.label.values, np.nan))
+        data, label=replace(data.label, values=np.where(kept, data.label.values, np.nan))
     )
     splits = make_splits(data, 0.2, 1 if len(data) > SMALL_SET else 2, options.seed)
 

@@ -14,14 +14,13 @@ from matplotlib.figure import Figure
 from benchmarks.harness import ROOT, WORK, print_table
 from npga.datasets import open_data
 from npga.machine import keep_freed_memory
+from npga.training.config import read_config
 from npga.training.data.loading import load_dataset
-from npga.training.loop import Context
-from npga.training.old_readouts import CodeSpace, prediction_error
 from npga.training.pipeline import train
 from npga.training.principal import principal_axes
-from npga.training.ranks import joined
-from npga.training.recipe import read_config
-from npga.training.validation import judge
+from npga.training.run.context import Context
+from npga.training.run.ranks import joined
+from npga.training.selection.scores import score
 
 
 def main(data_dir, seed):
@@ -32,17 +31,15 @@ def main(data_dir, seed):
         for s in ("train", "test")
     )
     with joined("auto") as device:
-        trained = train(Context(data, seed, device), config)
+        trained = train(Context(data, seed, device), config).main
     final, network = trained.final, trained.final.network
     codes, half = network.encoder.encode(test.samples(trained.spec)), network.parts["category"]
 
     halves = [
         replace(f, codes=f.codes[:, half], held_codes=f.held_codes[:, half])
-        for f in trained.chosen.folds
+        for f in trained.validation.folds
     ]
-    readout = judge(halves, data.label).readout(
-        CodeSpace(final.codes[:, half]), data.label.values[final.rows.train]
-    )
+    readout = score(halves, data.label).readout(replace(final, codes=final.codes[:, half]))
     logits = {
         "The whole code": trained.readouts[0](codes),
         "The class half alone": readout(codes[:, half]),
@@ -50,7 +47,7 @@ def main(data_dir, seed):
     print_table(
         ["Readout on", "Test accuracy"],
         [
-            [n, f"{1 - prediction_error(test.label.target, x, test.label.values):.2%}"]
+            [n, f"{1 - test.label.errors(x.cpu(), test.label.values).mean():.2%}"]
             for n, x in logits.items()
         ],
     )

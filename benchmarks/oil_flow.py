@@ -1,11 +1,12 @@
 """Oil flow from 100 training rows: python -m benchmarks.oil_flow errors|figure [--data-dir DIR]
 
-`errors` runs the defaults and the recipe on 20 subsets. `figure` draws the paper's Figure 1.
+`errors` runs the recipe and two rivals on 20 subsets. `figure` draws the paper's Figure 1.
 """
 
 import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -23,13 +24,13 @@ from npga.datasets import open_data
 from npga.inputs.sources import Columns
 from npga.machine import cpu_count
 from npga.sklearn import NPGAClassifier
+from npga.training.config import Recipe, read_config
 from npga.training.data.dataset import Dataset
 from npga.training.data.loading import load_dataset
-from npga.training.loop import Context
-from npga.training.recipe import Recipe, read_config
-from npga.training.splits import Split
-from npga.training.targets.base import Observed
-from npga.training.validation import fit_fold, judge
+from npga.training.fit.rows import Split
+from npga.training.run.context import Context
+from npga.training.selection.folds import fit_fold
+from npga.training.selection.scores import score
 
 REPEATS = 20
 
@@ -47,14 +48,13 @@ def subset(seed):
 def errors(data_dir):
     (_, x, y), (_, test_x, test_y) = load("train", data_dir), load("test", data_dir)
     recipe = read_config(ROOT / "configs/oil-flow.toml")
-    logistic = GridSearchCV(LogisticRegression(max_iter=2000), {"C": np.logspace(-4, 4, 10)})
+    logistic = GridSearchCV(LogisticRegression(max_iter=2000), {"alpha": np.logspace(4, -4, 10)})
     quadratic = GridSearchCV(
         QuadraticDiscriminantAnalysis(tol=0), {"reg_param": np.logspace(-6, -1, 6)}
     )
     models = {
         "Logistic regression": lambda _seed: make_pipeline(StandardScaler(), logistic),
         "Quadratic discriminants": lambda _seed: make_pipeline(StandardScaler(), quadratic),
-        "npga, defaults": lambda seed: NPGAClassifier(random_state=seed),
         "npga, `configs/oil-flow.toml`": lambda seed: NPGAClassifier(
             recipe=recipe.recipe, search=recipe.search, random_state=seed
         ),
@@ -82,12 +82,12 @@ def one_fit(data_dir, changes, seed):
     torch.set_num_threads(1)
     splits = [load(split, data_dir) for split in ("train", "validation", "test")]
     x, y = (np.concatenate([split[i] for split in splits]) for i in (1, 2))
-    data = Dataset(splits[0][0].spec, lambda _spec: x, Observed(splits[0][0].label.target, y))
+    data = Dataset(splits[0][0].spec, lambda _spec: x, replace(splits[0][0].label, values=y))
     recipe = Recipe(patience=0).changed(
         read_config(ROOT / "configs/paper/oil-flow.toml").recipe, changes
     )
     fold = fit_fold(Context(data, seed), recipe, Split(subset(seed), np.arange(1000, 2000)))
-    readout = judge([fold], data.label).readout(fold.space, y[fold.rows.train])
+    readout = score([fold], data.label).readout(fold)
     codes = fold.network.encoder.encode(x[2000:])
     gp = fold.network.data_gp if recipe.decoder == "gp" else fold.network.heads[0].gp
     return float((readout(codes).argmax(dim=1).numpy() != y[2000:]).mean()), gp.project(

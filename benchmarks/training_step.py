@@ -10,12 +10,14 @@ from torch import nn
 from benchmarks.harness import ROOT, best_seconds, print_table
 from npga.inputs.sources import from_arrays
 from npga.machine import keep_freed_memory
-from npga.training import kernels, ranks
+from npga.training.config import Recipe, read_config
 from npga.training.data.loading import load_dataset
+from npga.training.fit.loop import fit
+from npga.training.fit.rows import Split
 from npga.training.guidance import embed
-from npga.training.loop import Context, fit
-from npga.training.recipe import Recipe, read_config
-from npga.training.splits import Split
+from npga.training.method import kernels
+from npga.training.run import ranks
+from npga.training.run.context import Context
 
 STEPS = 10
 

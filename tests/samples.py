@@ -54,6 +54,12 @@ def row_set(count=240):
     )
 
 
+def table(x, label, group=None):
+    values = {"label": label} if group is None else {"label": label, "group": group}
+    columns = Columns(group=None if group is None else "group")
+    return load_dataset(from_arrays("table", x, values, Columns()), columns)
+
+
 def saved(image, kind="PNG", **options):
     file = io.BytesIO()
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)

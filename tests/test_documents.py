@@ -12,7 +12,7 @@ import httpx
 import pytest
 import yaml
 
-from npga.training.recipe import Config, Recipe
+from npga.training.config import Config, Recipe
 from npga_service.settings import Settings
 from tests import samples
 from tests.processes import ROOT, eventually, serving, succeed

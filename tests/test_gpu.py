@@ -6,11 +6,11 @@ import torch
 
 import npga
 from npga.runtime import sessions
+from npga.training.config import read_config
 from npga.training.export.folder import export
 from npga.training.guidance import GPGuidance
-from npga.training.loop import Context
 from npga.training.pipeline import train
-from npga.training.recipe import read_config
+from npga.training.run.context import Context
 from tests import samples
 from tests.recipes import CONV, DENSE
 

@@ -98,3 +98,31 @@ def test_a_pretrained_encoder_keeps_its_codes_or_says_why_not(own_store, images)
         for pipeline in pickle.loads(stored):
             with pytest.raises(npga.FingerprintError):
                 pipeline.predict(images)
+
+
+def test_numpys_numbers_are_parameters_like_any_other():
+    x, y = samples.rows(30)[0], np.arange(30) % 3
+    recipe = {"label": {"latent": np.int32(2)}, "learning_rate": np.float32(0.5) / 64}
+    estimator = NPGA(steps=np.int64(2), units=np.arange(9)[8], search=np.False_, recipe=recipe)
+    assert estimator.set_params(random_state=np.int64(1)).fit_transform(x, y).shape == (30, 8)
+
+
+def test_a_refit_forgets_the_earlier_columns():
+    images, values = samples.pictures(30, side=8)
+    frame = pd.DataFrame(samples.rows(30)[0], columns=list("abcdefghi"))
+    for x in (images, frame.to_numpy()):
+        estimator = NPGA("linear", search=False).fit(frame, values["label"]).fit(x, values["label"])
+        assert not hasattr(estimator, "feature_names_in_")
+        assert "a" not in estimator.manifest_.roles
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"recipe": {"backbone": "any"}}, "setting backbone"),
+        ({"encoder": "dense", "recipe": {"encoder": "linear"}}, "encoder is given twice"),
+    ],
+)
+def test_no_parameter_is_passed_over(parameters, cause):
+    with pytest.raises(ValueError, match=cause):
+        NPGA(**parameters).fit(samples.rows(30)[0], np.arange(30) % 3)

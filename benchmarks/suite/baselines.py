@@ -24,7 +24,7 @@ def baseline_error(name, chosen, rows, divisions):
     """The mean over the divisions. For a table, the better of the two models."""
     labels = rows.table[chosen.label].to_numpy()
     logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    models = [(logistic, {"logisticregression__C": np.logspace(-3, 2, 6)})]
+    models = [(logistic, {"logisticregression__alpha": np.logspace(3, -2, 6)})]
     if rows.images is None:
         x = rows.table.drop(columns=chosen.label).to_numpy()
         trees = {"min_samples_leaf": [5, 20], "max_features": [0.3, 1.0]}

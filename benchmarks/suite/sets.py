@@ -97,6 +97,8 @@ def published(name, root, named=False, suffix=".csv"):
         tables.append(table)
         arrays += [chunk.array for chunk in chunks if chunk.array is not None]
     pixels = np.concatenate(arrays) if arrays else None
+    if pixels is not None and pixels.ndim == 3:
+        pixels = pixels[..., None]
     return Rows(pd.concat(tables, ignore_index=True), pixels, len(tables[0]))
 
 

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.progress import Progress as Bar
 
-from npga.training.progress import Progress
+from npga.training.run.progress import Progress
 
 
 class Terminal(Progress):

@@ -34,8 +34,11 @@ def train(
         Names, Option(metavar="COL", help="Use it, although it looks like an identifier.")
     ] = None,
     encoder: Annotated[
-        Literal["auto", "dense", "conv", "linear", "pretrained", "finetuned"] | None,
-        Option(envvar="NPGA_ENCODER", help="[default: auto]"),
+        str | None,
+        Option(
+            envvar="NPGA_ENCODER",
+            help="Such as conv, dense, linear or pretrained.  [default: auto]",
+        ),
     ] = None,
     backbone: Annotated[str | None, Option(help="A hub name or a folder.")] = None,
     partner: Annotated[
@@ -56,17 +59,23 @@ def train(
     from npga.datasets import open_data
     from npga.machine import keep_freed_memory, require_extra
     from npga.store.versions import Store, check_name
-    from npga.training.recipe import ON_BACKBONES, read_config
+    from npga.training.config import read_config
 
     require_extra("train")
+    from npga.training.data.loading import load_dataset
+    from npga.training.data.summary import describe
+    from npga.training.encoders import ON_BACKBONES, encoder_named
+    from npga.training.publishing import train_and_publish
+
+    if encoder not in (None, "auto"):
+        encoder_named(encoder)
     if backbone and encoder not in (None, *ON_BACKBONES):
-        raise InputError(
-            f"--backbone is for pretrained and finetuned; to add one to {encoder}, use --partner"
-        )
+        those = " and ".join(ON_BACKBONES)
+        raise InputError(f"--backbone is for {those}; to add one to {encoder}, use --partner")
     name, store = check_name(name or _name_from(data)), Store(models)
     columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
     if backbone and not encoder and read_config(config).recipe.get("encoder") not in ON_BACKBONES:
-        encoder = "pretrained"
+        encoder = ON_BACKBONES[0]
     recipe = _given(encoder=encoder, backbone=backbone)
     changes = _given(seed=seed, device=device, minutes=minutes, columns=columns, recipe=recipe)
     partners = [{"backbone": name} for name in partner] if partner else None
@@ -75,10 +84,6 @@ def train(
     with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
         source = open_data(data, split, data_dir)
         terminal.begin("reading the data")
-        from npga.training.data.loading import load_dataset
-        from npga.training.data.summary import describe
-        from npga.training.run import train_and_publish
-
         dataset = load_dataset(source, settings.columns)
         terminal.say(f"{source.name}: {describe(dataset)}")
         keep_freed_memory(1024)
@@ -89,7 +94,7 @@ def train(
             store.promote(name, published.version)
         terminal.say(_summary(published.manifest))
         terminal.say(f"Report: {store.folder(name, published.version) / 'report.html'}")
-        if store.current(name) != published.version:
+        if not (promote or store.versions(name) == [published.version]):
             terminal.say(f"To serve this version: npga promote {name} {published.version}")
     print(f"{name}:{published.version}")
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from PIL import Image
+from pydantic_core import to_jsonable_python
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -23,7 +24,6 @@ from npga.inputs.spec import Array
 from npga.machine import require_extra
 from npga.runtime.model import Model
 from npga.store.versions import staged, write_folder
-from npga.training.recipe import read_config
 
 
 class _HeldModel:
@@ -50,7 +50,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     encoder : "auto", "dense", "conv", "linear", "pretrained" or "finetuned".
     units, steps, alpha, beta : as in a config file's recipe. None is chosen from the data.
     recipe : any other settings of the recipe, as a dict.
-    search : whether short trials choose the settings that are left open.
+    search : whether a race among recipes chooses the settings that are left open.
     minutes : a time budget.
     part : make `transform` give only this part: "label", or a factor's name.
     factor_kinds : a factor's name to "discrete", "continuous" or "periodic=360".
@@ -99,10 +99,11 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """`factors` holds a column for each nuisance. Validation keeps each of `groups` whole."""
         require_extra("train")
         from npga.sklearn.data import make_dataset
-        from npga.training import ranks
+        from npga.training.config import read_config
         from npga.training.export.folder import export
-        from npga.training.loop import Context
         from npga.training.pipeline import train
+        from npga.training.run import ranks
+        from npga.training.run.context import Context
 
         if y is None:
             raise InputError(
@@ -161,13 +162,18 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _settings(self) -> dict[str, Any]:
         named = {key: getattr(self, key) for key in ("units", "steps", "alpha", "beta")}
-        recipe = {"encoder": self.encoder, **(self.recipe or {})}
-        recipe |= {key: value for key, value in named.items() if value is not None}
+        named["encoder"] = None if self.encoder == "auto" else self.encoder
+        recipe = dict(self.recipe or {})
+        for key, value in named.items():
+            if value is not None and recipe.setdefault(key, value) != value:
+                raise InputError(f"{key} is given twice: as a parameter, and in recipe")
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         run = {"search": self.search, "minutes": self.minutes, "device": self.device}
-        return run | {"seed": int(seed), "recipe": recipe}
+        settings = run | {"seed": seed, "recipe": recipe}
+        # A grid search hands over NumPy's numbers and arrays.
+        return dict(to_jsonable_python(settings, fallback=lambda value: np.asarray(value).tolist()))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

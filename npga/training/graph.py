@@ -3,6 +3,7 @@
 import copy
 import logging
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from npga.inputs.spec import Array, InputSpec
+from npga.store.manifest import CLIPPED
 
 OPSET = 18
 WEIGHT_LEVELS = 64
@@ -24,6 +26,8 @@ class Graph:
     """Nodes in the order of their adding. An operand is a value's name, or a constant."""
 
     def __init__(self, spec: InputSpec) -> None:
+        self.spec = spec
+        self._peaks: list[str] = []
         kind = helper.np_dtype_to_tensor_dtype(spec.dtype)
         self.proto = helper.make_graph(
             [], "npga", [helper.make_tensor_value_info("x", kind, ["N", *spec.shape])], []
@@ -42,6 +46,18 @@ class Graph:
         info = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
         (self.proto.output if output else self.proto.value_info).append(info)
         return self.op("Identity", value, name=name)
+
+    def sliced(self, codes: str, parts: Iterable[slice]) -> list[str]:
+        return [self.op("Slice", codes, [part.start], [part.stop], [1]) for part in parts]
+
+    def may_clip(self, maps: str) -> str:
+        """Have the graph tell of each sample for which these uint8 maps reach their ceiling."""
+        self._peaks.append(self.op("ReduceMax", maps, [1, 2, 3], keepdims=0))
+        return maps
+
+    def example(self) -> Tensor:
+        """An input to trace with."""
+        return torch.from_numpy(np.zeros((2, *self.spec.shape), self.spec.dtype))
 
     def traced(self, module: nn.Module, x: str, example: Tensor) -> str:
         """Add the nodes of a module that cannot write its own, as torch.onnx finds them."""
@@ -67,6 +83,11 @@ class Graph:
         return str(inner.output[0].name)
 
     def serialise(self) -> bytes:
+        if self._peaks:
+            highest = self.op("Cast", self.op("Max", *self._peaks), to=onnx.TensorProto.FLOAT)
+            self.op("Greater", highest, 254.0, name=CLIPPED)
+            flags = helper.make_tensor_value_info(CLIPPED, onnx.TensorProto.BOOL, ["N"])
+            self.proto.output.append(flags)
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(self.proto, opset_imports=opsets, ir_version=8)
         model.producer_name = "npga"

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from npga.training.gp import gp_loss
-from npga.training.kernels import KERNELS
+from npga.training.method.gp import gp_loss
+from npga.training.method.kernels import KERNELS
 
 TARGET_VARIANCE = 0.16
 """Every kind of target is scaled to about this, so that one noise level suits them all."""
@@ -53,24 +53,16 @@ class GPGuidance(nn.Module):
 
 
 class ParametricGuidance(nn.Module):
-    """L_LR: logistic regression for classes, and its Gaussian counterpart for numbers."""
+    """The linear map under L_LR, from (N, units) codes to (N, outputs)."""
 
-    def __init__(self, units: int, classes: int | None, period: float | None) -> None:
+    def __init__(self, units: int, outputs: int) -> None:
         super().__init__()
-        self.classes, self.period = classes, period
         self.gain = 8 / math.sqrt(units)
-        outputs = classes or (2 if period else 1)
         self.weight = nn.Parameter(torch.zeros(outputs, units))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, codes: Tensor, targets: Tensor) -> Tensor:
-        predicted = functional.linear(codes.float(), self.weight * self.gain, self.bias)
-        if self.classes:
-            indices = targets.nan_to_num(-1).long()
-            return functional.cross_entropy(predicted, indices, ignore_index=-1, reduction="sum")
-        wanted = embed(targets, None, self.period)
-        error = (predicted - wanted.nan_to_num()) * ~wanted.isnan()
-        return error.square().mean(dim=1).sum() / (2 * TARGET_VARIANCE)
+    def forward(self, codes: Tensor) -> Tensor:
+        return functional.linear(codes.float(), self.weight * self.gain, self.bias)
 
 
 def default_latent(classes: int | None) -> int:

@@ -87,7 +87,7 @@ def test_a_full_disk_leaves_the_store_as_it_was(here, own_store, monkeypatch):
 def test_a_run_that_is_interrupted_then_killed_resumes_to_the_same_model(here, own_store):
     (here / "long.toml").write_text(QUICK_TOML.replace("steps = 40", "steps = 1500"))
     arguments = ["train", "rows.csv", "--config", "long.toml", "--promote", "--resume"]
-    often = "import npga.cli, npga.training.checkpoints as c; c.INTERVAL = 0; npga.cli.main()"
+    often = "import npga.cli, npga.training.run.checkpoints as c; c.INTERVAL = 0; npga.cli.main()"
     before = contents(own_store.root)
 
     def checkpoints():

@@ -1,14 +1,13 @@
 """A folder that the first release's trainer wrote. Never regenerate it: it must keep opening."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import npga
-from npga.training.checkpoints import digest
-from npga.training.recipe import Config, Recipe
 
 FIXTURE = Path(__file__).parent.parent / "fixtures/format-1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
@@ -23,6 +22,11 @@ def test_it_gives_the_codes_and_labels_that_it_always_gave(precision, tolerance)
     assert [prediction["label"] for prediction in model.classify(files)] == EXPECTED["labels"]
 
 
-def test_checkpoints_are_looked_for_under_the_keys_that_they_were_saved_under():
-    settings = (Config().model_dump_json(), Recipe().model_dump_json())
-    assert digest(*settings) == "56d57db17cd6d6b5ddb2d46c"
+def test_its_summary_shows_no_sample_and_it_opens_without_its_report(tmp_path):
+    folder = shutil.copytree(FIXTURE / "shapes/1", tmp_path / "1")
+    assert b"<img" in (folder / "report.html").read_bytes()
+    summary = npga.load(folder).summary()
+    assert b"Confusion" in summary
+    assert b"<img" not in summary
+    (folder / "report.html").unlink()
+    assert npga.load(folder).fingerprint == EXPECTED["fingerprint"]

@@ -6,17 +6,19 @@ import torch
 
 from npga.inputs.spec import Target
 from npga.training.ensemble import blend
-from npga.training.validation import Predictions
+from npga.training.selection.scores import Predictions
+from npga.training.targets.classes import Classes
+from npga.training.targets.number import Number
 
-LABEL, SIZE = Target(name="y", classes=("a", "b")), Target(name="size", kind="continuous")
 ROWS = np.arange(20_000)
+LABEL = Classes.from_text("y", ["a", "b"] * 10_000)
 
 
 def witness(seed, rows=ROWS, noise=1):
     """The exact posterior from one noisy look at a class that is +1 or -1."""
     look = 2.0 * (rows % 2) - 1 + np.random.default_rng(seed).normal(0, noise, len(rows))
     look /= noise**2
-    return Predictions(LABEL, rows, rows % 2, torch.tensor(np.stack([-look, look], 1)).softmax(1))
+    return Predictions(LABEL, rows, torch.tensor(np.stack([-look, look], 1)).float())
 
 
 def test_independent_evidence_adds_up_and_repeated_evidence_counts_once():
@@ -35,7 +37,7 @@ def test_a_lone_member_keeps_its_own_calibration():
 
 def test_a_far_weaker_member_does_not_spoil_the_other():
     sure = witness(0, noise=0.4)
-    guessing = replace(sure, predicted=witness(1).predicted.flip(1))
+    guessing = replace(sure, raw=witness(1).raw.flip(1))
     shares, blended = blend([guessing, sure])
     assert shares[0] == 0
     assert blended.error == sure.error
@@ -52,8 +54,9 @@ def test_a_far_weaker_member_does_not_spoil_the_other():
 )
 def test_numbers_count_equally_unless_one_is_clearly_better(spreads, margin, wanted):
     truth, *noise = np.random.default_rng(0).normal(size=(3, len(ROWS)))
+    size = Number(Target(name="size", kind="continuous"), truth)
     members = [
-        Predictions(SIZE, ROWS, truth, torch.tensor(truth + spread * errors).float()[:, None])
+        Predictions(size, ROWS, size.wanted(truth + spread * errors))
         for spread, errors in zip(spreads, noise, strict=True)
     ]
     shares, blended = blend(members, margin)

@@ -1,7 +1,7 @@
 """A small convolutional encoder, shaped to be quick on a CPU."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,9 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from npga.inputs.spec import ImageSpec
-from npga.training.encoders.normalisation import Normaliser
-from npga.training.encoders.windowed import WindowedEncoder
+from npga.training.config import Recipe
+from npga.training.encoders.base import Start, at_most_side, batch_for, schedule
+from npga.training.encoders.windowed import WindowedEncoder, is_large, windowed_defaults
 from npga.training.graph import Graph, quantise, snapped
+from npga.training.preprocessing.augment import window_side
+from npga.training.run.context import Context
 
 _EPSILON = 1e-5
 _HEADROOM = 1.5
@@ -37,16 +40,17 @@ class Layer:
         return self.positions * self.kernel**2 * self.inputs * self.outputs
 
 
-def plan_layers(spec: ImageSpec, widths: Sequence[int]) -> list[Layer]:
+def plan_layers(spec: ImageSpec, recipe: Recipe) -> list[Layer]:
     """Large images get a strided first layer. Maps are halved until they are a few cells wide."""
     height, width, inputs = spec.height, spec.width, len(spec.views) * spec.channels
-    layers = []
+    layers, widths = [], (*recipe.channels, recipe.units)
+    window = window_side(min(height, width), recipe.crop)
     for i, outputs in enumerate(widths):
-        kernel, stride = (5, 2) if i == 0 and height * width > 40**2 else (3, 1)
-        height, width = -(-height // stride), -(-width // stride)
-        pooled = i < len(widths) - 1 and min(height, width) >= 6
+        kernel, stride = (5, 2) if i == 0 and is_large(spec) else (3, 1)
+        height, width, window = (-(-side // stride) for side in (height, width, window))
+        pooled = i < len(widths) - 1 and min(height, width) >= 6 and window >= 2
         layers.append(Layer(inputs, outputs, kernel, stride, pooled, height * width))
-        height, width, inputs = height >> pooled, width >> pooled, outputs
+        height, width, window, inputs = height >> pooled, width >> pooled, window >> pooled, outputs
     return layers
 
 
@@ -105,24 +109,40 @@ class Block(nn.Module):
 class ConvEncoder(WindowedEncoder):
     """Blocks, then each last channel's largest response."""
 
-    def __init__(
-        self,
-        normaliser: Normaliser,
-        spec: ImageSpec,
-        widths: Sequence[int],
-        crop: float,
-        generator: torch.Generator,
-    ) -> None:
-        super().__init__(normaliser, spec, widths[-1], crop)
-        self.blocks = [Block(layer, generator) for layer in plan_layers(spec, widths)]
+    settings = WindowedEncoder.settings | {"channels"}
+    has_int8 = True
+
+    @classmethod
+    def defaults(cls, context: Context, given: Recipe) -> dict[str, Any]:
+        data, spec = context.data, context.data.spec
+        assert isinstance(spec, ImageSpec)
+        return {
+            **schedule(data, given, batch_for(data), epochs=80, least=400),
+            **windowed_defaults(spec, len(data.label.target.classes), given),
+            "size": at_most_side(spec, 96),
+            # Local contrast would throw away the colour of flat regions.
+            "normalisation": "local" if is_large(spec) and spec.channels == 1 else "dataset",
+        }
+
+    @classmethod
+    def operations(cls, context: Context, recipe: Recipe) -> float:
+        spec = cls.training_spec(context, recipe)
+        assert isinstance(spec, ImageSpec)
+        return 6 * recipe.crop**2 * sum(layer.products for layer in plan_layers(spec, recipe))
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        self.blocks = [
+            Block(layer, start.generator) for layer in plan_layers(self.spec, self.recipe)
+        ]
         self.layers = nn.ModuleList(self.blocks)
 
     def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:  # noqa: ARG002
         return self._activations(inputs)[-1].flatten(1)
 
     @torch.no_grad()
-    def freeze(self, sample: Tensor) -> None:
-        batches = (self._activations(self.prepare(self.normaliser(x))) for x in sample.split(64))
+    def freeze(self, inputs: Tensor) -> None:
+        batches = (self._activations(self.prepare(self.normaliser(x))) for x in inputs.split(64))
         peaks = [[maps.amax(dim=(0, 2, 3)) for maps in layers] for layers in batches]
         for block, *seen in zip(self.blocks, *peaks, strict=True):
             peak = torch.stack(seen).amax(dim=0)
@@ -134,23 +154,24 @@ class ConvEncoder(WindowedEncoder):
     def filters(self) -> Tensor:
         return self.blocks[0].weight.detach()
 
-    def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
+    def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:
         """The first block stays in float32: with so few input planes, int8 is no quicker."""
-        op, (first, *_, last), whole = graph.op, self.blocks, slice(None)
-        x = first.emit(graph, self.emit_window(graph, x), whole)
-        if int8:
-            x = op("QuantizeLinear", x, first.steps, np.zeros(len(first.steps), np.uint8), axis=1)
-        for before, block in pairwise(self.blocks[:-1]):
-            x = block.emit(graph, x, whole, before.steps if int8 else None)
-
-        def part_code(part: slice) -> str:
-            if not int8:
-                return op("Flatten", op("GlobalMaxPool", last.emit(graph, x, part)))
-            maps = last.emit(graph, x, part, self.blocks[-2].steps)
-            peaks = op("Flatten", op("MaxPool", maps, kernel_shape=self._last_map()))
-            return op("Mul", op("Cast", peaks, to=1), last.steps[part])
-
-        return [part_code(part) for part in parts.values()]
+        op, (first, *middle, last), whole = graph.op, self.blocks, slice(None)
+        x = self.normaliser.emit(graph, "x")
+        if not self.recipe.whole and self.recipe.crop < 1:
+            x = op("Slice", x, [w.start for w in self.read], [w.stop for w in self.read], [2, 3])
+        x = first.emit(graph, x, whole)
+        if not int8:
+            for block in middle:
+                x = block.emit(graph, x, whole)
+            maps = (last.emit(graph, x, part) for part in parts.values())
+            return [op("Flatten", op("GlobalMaxPool", each)) for each in maps]
+        x = op("QuantizeLinear", x, first.steps, np.zeros(len(first.steps), np.uint8), axis=1)
+        for before, block in pairwise(self.blocks):
+            x = block.emit(graph, graph.may_clip(x), whole, before.steps)
+        peaks = graph.may_clip(op("MaxPool", x, kernel_shape=self._last_map()))
+        codes = op("Mul", op("Cast", op("Flatten", peaks), to=1), last.steps)
+        return graph.sliced(codes, parts.values())
 
     def _activations(self, inputs: Tensor) -> list[Tensor]:
         # Unlike contiguous(), clone() re-strides a single plane too, and gets the quick kernels.
@@ -160,7 +181,7 @@ class ConvEncoder(WindowedEncoder):
         return outputs[1:]
 
     def _last_map(self) -> list[int]:
-        sides = self.window_sides
+        sides = [window.stop - window.start for window in self.read]
         for block in self.blocks:
             sides = [-(-side // block.layer.stride) >> block.layer.pooled for side in sides]
         return sides

@@ -2,23 +2,32 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from npga.training.encoders.base import Encoder
-from npga.training.encoders.normalisation import (
-    BOUND,
-    ByDataset,
-    ByImage,
-    ImageNormaliser,
-    Normaliser,
+from npga.inputs.spec import ImageSpec
+from npga.training.config import Recipe
+from npga.training.data.dataset import THUMBNAIL, Dataset
+from npga.training.encoders.base import (
+    AUGMENTATION,
+    Encoder,
+    Start,
+    at_most_side,
+    batch_for,
+    schedule,
 )
 from npga.training.graph import Graph, quantise, snapped
+from npga.training.preprocessing.normalisation import BOUND, ByDataset, ByImage, ImageNormaliser
 from npga.training.principal import principal_axes
+from npga.training.run.context import Context
 
+_LEAST_STEPS = 200
+_ROWS_DECAY = 500
+"""Weight decay times steps: strong for a short fit, and fading as the fit grows."""
 _EIGEN_SIDE = 1600
 """A larger eigenproblem than this takes seconds."""
 
@@ -29,31 +38,57 @@ class DenseEncoder(Encoder):
     With `components`, y is first reduced to that many principal components.
     """
 
-    rectified = True
+    settings = AUGMENTATION | {"unit_noise", "components"}
 
-    def __init__(
-        self,
-        normaliser: Normaliser,
-        sample: Tensor,
-        units: int,
-        components: int | None,
-        generator: torch.Generator,
-        unit_noise: float = 0,
-    ) -> None:
-        super().__init__(normaliser, units)
-        self.unit_noise = unit_noise
-        inputs = normaliser.describe(normaliser(sample))
+    @classmethod
+    def defaults(cls, context: Context, given: Recipe) -> dict[str, Any]:
+        data = context.data
+        if not isinstance(data.spec, ImageSpec):
+            return defaults_for_rows(data, given)
+        return schedule(data, given, batch_for(data), epochs=30, least=_LEAST_STEPS) | {
+            "size": at_most_side(data.spec, THUMBNAIL),
+            "units": 1024,
+            "corruption": "mask",
+            "corruption_level": 0.2,
+            "learning_rate": 4e-3,
+        }
+
+    @classmethod
+    def operations(cls, context: Context, recipe: Recipe) -> float:
+        return 9.2 * cls.width(context, recipe) * recipe.units
+
+    @classmethod
+    def width(cls, context: Context, recipe: Recipe) -> int:
+        """How many values the layer takes."""
+        normaliser = cls.normalisers(context)[recipe.normalisation]
+        classes = len(context.data.label.target.classes)
+        return normaliser.width(cls.training_spec(context, recipe), classes)
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        recipe, units = start.recipe, self.units
+        self.rectified, self.has_int8 = True, isinstance(self.normaliser, ImageNormaliser)
+        inputs = self.normaliser.describe(self.normaliser(start.sample.inputs))
         self.input_shape = inputs.shape[1:]
         inputs = inputs.flatten(1)
         self.centre = nn.Buffer(inputs.mean(dim=0))
         self.basis: Tensor | None
-        basis = principal_axes(inputs - self.centre)[0][:components] if components else None
-        self.register_buffer("basis", basis)
-        width = inputs.shape[1] if basis is None else len(basis)
-        weight = torch.randn(units, width, generator=generator) / math.sqrt(max(width, units / 4))
-        self.weight = nn.Parameter(weight / 2)
+        axes = principal_axes(inputs - self.centre)[0] if recipe.components else None
+        self.register_buffer("basis", None if axes is None else axes[: recipe.components])
+        width = inputs.shape[1] if self.basis is None else len(self.basis)
+        weight = torch.randn(units, width, generator=start.generator)
+        self.weight = nn.Parameter(weight / math.sqrt(max(width, units / 4)) / 2)
         self.bias = nn.Parameter(torch.zeros(units))
         self.decoder_bias = nn.Parameter(torch.zeros(width))
+
+    def make_linear(self, start: Start) -> None:
+        """x = W y, with each part as the leading principal components of the input."""
+        inputs, self.rectified = start.sample.inputs, False
+        if inputs[0].numel() > _EIGEN_SIDE:
+            inputs = inputs[torch.randperm(len(inputs), generator=start.generator)[:_EIGEN_SIDE]]
+        axes, _ = principal_axes(self.prepare(self.normaliser(inputs)))
+        for part in start.parts.values():
+            self.weight.data[part] = axes[torch.arange(part.stop - part.start) % len(axes)]
 
     def prepare(self, inputs: Tensor) -> Tensor:
         centred = self.normaliser.describe(inputs).flatten(1) - self.centre
@@ -64,25 +99,25 @@ class DenseEncoder(Encoder):
         a = functional.linear(inputs, self.weight, self.bias)
         if not self.rectified:
             return a
-        if noise is not None and self.unit_noise:
-            deviation = a.detach().sigmoid().sqrt_()
-            a = a.addcmul_(
-                deviation, torch.empty_like(a).normal_(generator=noise), value=self.unit_noise
-            )
+        if noise is not None and self.recipe.unit_noise:
+            deviation, draws = a.detach().sigmoid().sqrt_(), torch.empty_like(a)
+            a = a.addcmul_(deviation, draws.normal_(generator=noise), value=self.recipe.unit_noise)
         return a.relu_()
 
     def reconstruct(self, codes: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return torch.addmm(self.decoder_bias, codes, self.weight), inputs
 
-    def freeze(self, sample: Tensor) -> None:  # noqa: ARG002 - Its int8 scales need no data.
-        weight, images = self.filters().flatten(1), isinstance(self.normaliser, ImageNormaliser)
-        self.weight, self.basis = nn.Parameter(snapped(weight) if images else weight), None
+    def freeze(self, inputs: Tensor) -> None:  # noqa: ARG002 - Its int8 scales need no data.
+        weight = self.weight.detach() if self.basis is None else self.weight.detach() @ self.basis
+        self.weight, self.basis = nn.Parameter(snapped(weight) if self.has_int8 else weight), None
 
-    def filters(self) -> Tensor:
-        weight = self.weight if self.basis is None else self.weight @ self.basis
-        return weight.detach().reshape(-1, *self.input_shape)
+    def filters(self) -> Tensor | None:
+        return self.weight.detach().reshape(-1, *self.input_shape) if self.has_int8 else None
 
-    def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
+    def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:
+        return self.emit_layer(graph, "x", parts, int8)
+
+    def emit_layer(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:
         bias = self.bias - self.weight @ self.centre
         if not int8:
             y = graph.op("Flatten", self.normaliser.emit(graph, x))
@@ -123,26 +158,15 @@ class DenseEncoder(Encoder):
         return [part_sum(part) for part in parts.values()]
 
 
-class LinearEncoder(DenseEncoder):
-    """x = W y, with each part starting as the leading principal components of the input.
-
-    Before any step, its readout is logistic regression on the input: the floor for `auto`.
-    """
-
-    rectified = False
-
-    def __init__(
-        self,
-        normaliser: Normaliser,
-        sample: Tensor,
-        parts: Mapping[str, slice],
-        generator: torch.Generator,
-    ) -> None:
-        units = max(part.stop for part in parts.values())
-        super().__init__(normaliser, sample, units, None, generator)
-        if sample[0].numel() > _EIGEN_SIDE:
-            sample = sample[torch.randperm(len(sample), generator=generator)[:_EIGEN_SIDE]]
-        axes, _ = principal_axes(self.prepare(normaliser(sample)))
-        for part in parts.values():
-            count = part.stop - part.start
-            self.weight.data[part] = axes[torch.arange(count) % len(axes)]
+def defaults_for_rows(data: Dataset, given: Recipe) -> dict[str, Any]:
+    planned = schedule(data, given, max(128, batch_for(data)), epochs=40, least=_LEAST_STEPS)
+    steps = given.steps if "steps" in given.model_fields_set else planned["steps"]
+    return planned | {
+        # Tables often hold columns that are mere noise, which reconstruction would keep alive.
+        "alpha": 0.9,
+        "corruption_level": 0.1,
+        "unit_noise": 0.3,
+        "learning_rate": 0.01,
+        "weight_decay": _ROWS_DECAY / max(steps, _LEAST_STEPS),
+        "label": {"kernel": "rbf"},
+    }

@@ -1,34 +1,59 @@
 """A published backbone that goes on learning, under the GPs' guidance."""
 
 import math
-from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from npga.inputs.spec import ImageSpec
-from npga.training.encoders.normalisation import Normaliser
-from npga.training.encoders.trunk import Trunk
-from npga.training.encoders.windowed import WindowedEncoder
-from npga.training.graph import Graph
-from npga.training.recipe import Recipe
+from npga.training.config import Recipe
+from npga.training.encoders.base import Start, batch_for, schedule
+from npga.training.encoders.trunk import Trunk, published, spec_for
+from npga.training.encoders.windowed import WindowedEncoder, windowed_defaults
+from npga.training.run.context import Context
 
-_PACE_WITH_BATCH_NORM, _PACE_WITHOUT = 0.1, 0.005
-"""Batch norm absorbs most of a step's change in scale. A transformer forgets at such a pace."""
+_SMALL_BACKBONE = {"backbone": "microsoft/resnet-18", "size": 96}
+"""Fine-tuning on a CPU can afford no more."""
+_RATE_WITH_BATCH_NORM, _RATE_WITHOUT = 0.1, 0.005
+"""Batch norm absorbs most of a step's change in scale. A transformer forgets at such a rate."""
 
 
 class FineTunedEncoder(WindowedEncoder):
     """Planes are mixed into the trunk's three colours, and its features into the code's units."""
 
-    def __init__(
-        self, normaliser: Normaliser, spec: ImageSpec, recipe: Recipe, generator: torch.Generator
-    ) -> None:
-        super().__init__(normaliser, spec, recipe.units, recipe.crop)
-        self.colours = nn.Buffer(_colours(spec))
-        self.trunk = Trunk(recipe)
-        weight = torch.randn(self.units, self.trunk.width, generator=generator)
+    settings = WindowedEncoder.settings | {"backbone", "depth"}
+
+    @classmethod
+    def defaults(cls, context: Context, given: Recipe) -> dict[str, Any]:
+        data, backbone = context.data, {}
+        if "backbone" not in given.model_fields_set:
+            backbone = _SMALL_BACKBONE | ({"size": given.size} if given.size else {})
+        spec = cls.served_spec(context, given.changed(backbone))
+        return {
+            **schedule(data, given, max(64, batch_for(data) // 2), epochs=10, least=200),
+            **windowed_defaults(spec, len(data.label.target.classes), given),
+            **backbone,
+        }
+
+    @classmethod
+    def operations(cls, context: Context, recipe: Recipe) -> float:
+        return 3 * published(context, recipe).operations
+
+    @classmethod
+    def served_spec(cls, context: Context, recipe: Recipe) -> ImageSpec:
+        """Small images are augmented before the trunk enlarges them."""
+        own, side = context.data.spec, published(context, recipe).side
+        assert isinstance(own, ImageSpec)
+        resized = spec_for(context, side)
+        return own if own.height * own.width <= side**2 and not context.shared_input else resized
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        self.colours = nn.Buffer(_colours(self.spec))
+        self.trunk = Trunk(self.recipe)
+        weight = torch.randn(self.units, self.trunk.width, generator=start.generator)
         self.weight = nn.Parameter(weight / math.sqrt(3 * self.trunk.width))
         self.norm = nn.BatchNorm1d(self.units)
         self.train()
@@ -44,21 +69,13 @@ class FineTunedEncoder(WindowedEncoder):
             module.training = mode and isinstance(module, nn.BatchNorm2d)
         return self
 
-    def paces(self) -> dict[Tensor, float]:
+    def rates(self) -> dict[Tensor, float]:
         normed = any(isinstance(module, nn.BatchNorm2d) for module in self.trunk.modules())
-        pace = _PACE_WITH_BATCH_NORM if normed else _PACE_WITHOUT
-        return dict.fromkeys(self.trunk.parameters(), pace)
+        rate = _RATE_WITH_BATCH_NORM if normed else _RATE_WITHOUT
+        return dict.fromkeys(self.trunk.parameters(), rate)
 
-    def freeze(self, sample: Tensor) -> None:
-        """There is no int8 graph to prepare."""
-
-    def filters(self) -> Tensor:
-        return self.weight.detach()
-
-    def emit(self, graph: Graph, x: str, parts: Mapping[str, slice], int8: bool) -> list[str]:  # noqa: ARG002
-        example = torch.zeros(2, self.planes, *self.window_sides)
-        codes = graph.traced(self, self.emit_window(graph, x), example)
-        return [graph.op("Slice", codes, [part.start], [part.stop], [1]) for part in parts.values()]
+    def recorded(self) -> dict[str, Any]:
+        return super().recorded() | self.trunk.recorded()
 
 
 def _colours(spec: ImageSpec) -> Tensor:

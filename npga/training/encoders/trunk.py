@@ -1,16 +1,18 @@
 """A published vision model without its classifier."""
 
 import json
-from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from npga.errors import InputError, NotFoundError
+from npga.inputs.spec import ImageSpec
 from npga.machine import require_extra
-from npga.training.recipe import Recipe
+from npga.training.config import Recipe
+from npga.training.run.context import Context
 
 
 class Trunk(nn.Module):
@@ -52,6 +54,9 @@ class Trunk(nn.Module):
         # The class token is trained to sum the image up only after the last layer.
         return patches if self.depth else torch.cat([hidden[:, 0], patches], dim=1)
 
+    def recorded(self) -> dict[str, Any]:
+        return {"backbone": self.name, "depth": self.depth, "size": self.side}
+
     def _cut(self, depth: int) -> None:
         """Early features are quicker, and can suit images unlike those that the model knows."""
         lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
@@ -80,7 +85,20 @@ class Trunk(nn.Module):
         return 224 if config.model_type.startswith("dinov2") else getattr(config, "image_size", 224)
 
 
-@cache
-def operations(backbone: str, depth: int | None, size: int | None) -> int:
-    """For planning, which asks often and has no use for the weights."""
-    return Trunk(Recipe(backbone=backbone, depth=depth, size=size)).operations
+def published(context: Context, recipe: Recipe) -> Trunk:
+    """The recipe's trunk as it was published, loaded once in a run. It must not be trained."""
+
+    def load() -> Trunk:
+        context.progress.begin(f"loading {recipe.backbone}")
+        return Trunk(recipe)
+
+    return context.once((Trunk, recipe.backbone, recipe.depth, recipe.size), load)
+
+
+def spec_for(context: Context, side: int) -> ImageSpec:
+    """The data's pictures at a trunk's size, unless the graph's input is settled already."""
+    spec = context.shared_input or context.data.spec
+    assert isinstance(spec, ImageSpec)
+    if spec.decoding.reads_bands:
+        raise InputError(f"a backbone reads pictures, but these have {spec.channels} bands")
+    return spec if context.shared_input else spec.model_copy(update={"height": side, "width": side})

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 import npga
-from npga.inputs.spec import ImageSpec
 from npga.runtime.sessions import open_session
 from npga.store.manifest import (
     GRAPHS,
@@ -19,12 +18,11 @@ from npga.store.manifest import (
     checksum,
     fingerprint,
 )
-from npga.training.ensemble import Ensemble, assemble
-from npga.training.export import gate
+from npga.training.ensemble import Ensemble
+from npga.training.export import int8
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
-from npga.training.pipeline import Trained
+from npga.training.fit.rows import at_most
 from npga.training.report.page import render_report
-from npga.training.splits import at_most
 
 
 @dataclass(frozen=True)
@@ -33,23 +31,22 @@ class Folder:
     files: dict[str, bytes]
 
 
-def export(trained: Trained) -> Folder:
-    context, spec, ensemble = trained.context, trained.spec, assemble(trained)
+def export(ensemble: Ensemble) -> Folder:
+    context, spec = ensemble.main.context, ensemble.main.spec
     samples = context.data.samples(spec)
     context.progress.begin("export")
-    checked = samples[at_most(np.arange(len(samples)), CHECKED_ROWS)]
-    codes = ensemble.encode(checked)
     exact = build_graph(ensemble)
-    verify(exact, checked, codes, ensemble.readouts)
+    verify(exact, ensemble, samples[at_most(np.arange(len(samples)), CHECKED_ROWS)])
 
-    files, int8 = {GRAPHS["float32"]: exact}, None
-    if isinstance(spec, ImageSpec) and not any(member.trunk for member in ensemble.members):
-        tested = gate.unseen_samples(samples, trained.final.scaled_on)
+    files, measured = {GRAPHS["float32"]: exact}, None
+    if all(member.encoder.has_int8 for member in ensemble.members):
+        tested = int8.unseen_samples(samples, ensemble.main.final.scaled_on)
         rounded = build_graph(ensemble, int8=True)
-        int8 = gate.measure(exact, rounded, tested, ensemble.parts)
-        if int8.passed:
+        measured = int8.check(exact, rounded, tested, ensemble.parts)
+        if measured.passed:
             files[GRAPHS["int8"]] = rounded
 
+    outputs = open_session(exact).get_outputs()
     manifest = Manifest(
         fingerprint=fingerprint(checksum(exact), spec),
         input=spec,
@@ -57,41 +54,32 @@ def export(trained: Trained) -> Folder:
         label=context.data.label.target,
         factors=tuple(factor.target for factor in context.data.factors),
         parts={name: (part.start, part.stop) for name, part in ensemble.parts.items()},
-        outputs=tuple(
-            Output(name=output.name, shape=output.shape[1:])
-            for output in open_session(exact).get_outputs()
-        ),
-        int8=int8,
+        outputs=tuple(Output(name=output.name, shape=output.shape[1:]) for output in outputs),
+        int8=measured,
         checksums={},
-        config=_config(trained),
+        config=_config(ensemble),
         metrics=_metrics(ensemble),
     )
-    files[SUMMARY] = render_report(ensemble, manifest, private=False).encode()
+    files[SUMMARY], report = (page.encode() for page in render_report(ensemble, manifest))
     manifest = manifest.model_copy(update={"checksums": {n: checksum(d) for n, d in files.items()}})
-    files[REPORT] = render_report(ensemble, manifest, private=True).encode()
-    return Folder(manifest, files | {MANIFEST: manifest.model_dump_json(indent=2).encode()})
+    written = manifest.model_dump_json(indent=2).encode()
+    return Folder(manifest, files | {REPORT: report, MANIFEST: written})
 
 
-def _config(trained: Trained) -> dict[str, Any]:
+def _config(ensemble: Ensemble) -> dict[str, Any]:
     """The run's settings, with the recipes as they were in the end."""
-    recipe, *partners = map(_recipe, trained.members)
+    recipe, *partners = (member.encoder.recorded() for member in ensemble.members)
     recipes = {"recipe": recipe} | ({"partners": partners} if partners else {})
     versions = {"npga": npga.__version__, "torch": str(torch.__version__)}
-    return trained.config.model_dump(mode="json") | recipes | {"versions": versions}
-
-
-def _recipe(member: Trained) -> dict[str, Any]:
-    recipe = member.recipe.model_dump(mode="json", exclude={"backbone", "depth"})
-    if trunk := member.trunk:
-        recipe |= {"backbone": trunk.name, "depth": trunk.depth, "size": trunk.side}
-    return recipe
+    settings = ensemble.config.model_dump(mode="json", exclude={"recipe", "partners"})
+    return settings | recipes | {"versions": versions}
 
 
 def _metrics(ensemble: Ensemble) -> dict[str, Any]:
-    main, (label, *factors) = ensemble.members[0], ensemble.predictions
+    label, *factors = ensemble.predictions
     return {
-        "method": main.method,
+        "method": ensemble.main.method,
         "accuracy": 1 - label.error,
-        "baseline_accuracy": 1 - main.baseline.label.error,
-        "factor_errors": {f.target.name: f.error for f in factors if len(f.rows)},
-    } | ({"member_weights": ensemble.weights} if main.partners else {})
+        "baseline_accuracy": 1 - ensemble.baseline.error,
+        "factor_errors": {f.observed.target.name: f.error for f in factors if len(f.rows)},
+    } | ({"member_weights": ensemble.weights} if len(ensemble.members) > 1 else {})

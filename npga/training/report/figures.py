@@ -46,7 +46,7 @@ def scatter(points: Array, colours: Sequence[str]) -> list[tuple[float, float, s
 
 def colours(target: Target, values: Array, span: tuple[float, float]) -> list[str]:
     """Distinct hues for classes, the colour wheel for angles, and blue to red for numbers."""
-    if target.kind == "discrete":
+    if target.classes:
         hues = 215 + values * (360 / len(target.classes) if len(target.classes) <= 6 else 137.5)
     elif target.period:
         hues = values * 360 / target.period
@@ -56,7 +56,7 @@ def colours(target: Target, values: Array, span: tuple[float, float]) -> list[st
 
 
 def legend(target: Target, span: tuple[float, float]) -> list[tuple[str, str]]:
-    if target.kind == "discrete":
+    if target.classes:
         names = list(target.classes[:_LEGEND_CLASSES])
         values = np.arange(len(names), dtype=float)
     else:
@@ -67,6 +67,8 @@ def legend(target: Target, span: tuple[float, float]) -> list[tuple[str, str]]:
 
 def sample_picture(sample: Array) -> str:
     """An (H, W, C) or (V, H, W, C) uint8 sample as a data URI, its views side by side."""
+    if sample.shape[-1] not in (1, 3):  # Bands are shown as views are.
+        sample = np.moveaxis(sample, -1, -3)[..., None]
     pixels = np.concatenate(sample.reshape(-1, *sample.shape[-3:]), axis=1)
     file = io.BytesIO()
     Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")

@@ -1,4 +1,4 @@
-"""What the report says. All figures in it come from the held-out fits."""
+"""What the report says. All figures in it come from the validation fits."""
 
 from collections.abc import Iterator
 from importlib.resources import files
@@ -10,14 +10,14 @@ import torch
 
 from npga.inputs.spec import Array, ImageSpec
 from npga.store.manifest import Manifest
-from npga.training.ensemble import Ensemble
-from npga.training.old_readouts import probe_error
-from npga.training.pipeline import Trained
+from npga.training.ensemble import Ensemble, Member
+from npga.training.fit.rows import at_most
 from npga.training.principal import principal_axes
+from npga.training.readouts.linear import ridge_probe
 from npga.training.report import figures
-from npga.training.splits import at_most
+from npga.training.selection.folds import Fold
+from npga.training.selection.scores import Predictions
 from npga.training.targets.base import Observed
-from npga.training.validation import Fold, Predictions
 
 _POINTS = 500
 _PROBE_ROWS = 1000
@@ -26,43 +26,42 @@ _MISTAKES = 12
 _FILTERS = 24
 
 
-def render_report(ensemble: Ensemble, manifest: Manifest, private: bool) -> str:
-    """Only the private page shows samples, or filters, which can look like them."""
+def render_report(ensemble: Ensemble, manifest: Manifest) -> tuple[str, str]:
+    """The page that is served, and the owner's, which adds samples, file names and filters."""
     source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template: jinja2.Template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined
     )
-    main, label = ensemble.members[0], ensemble.predictions[0]
-    return template.render(
-        manifest=manifest,
-        private=private,
-        members=[_member(member) for member in ensemble.members],
-        targets=[observed.target for observed in main.context.data.targets],
-        confusion=_confusion(label),
-        mistakes=list(_mistakes(main, label)),
-    )
+    main, label = ensemble.main, ensemble.predictions[0]
+    shared = {
+        "manifest": manifest,
+        "members": [_member(member) for member in ensemble.members],
+        "targets": [observed.target for observed in main.context.data.targets],
+        "confusion": _confusion(label),
+    }
+    private = {"mistakes": list(_mistakes(main, label)), "filters": _filters(main)}
+    return template.render(shared, mistakes=[], filters=[]), template.render(shared | private)
 
 
-def _member(trained: Trained) -> dict[str, Any]:
-    fold, targets = trained.chosen.folds[0], trained.context.data.targets
+def _member(member: Member) -> dict[str, Any]:
+    fold, targets = member.validation.folds[0], member.context.data.targets
     return {
-        "trials": trained.trials,
-        "curves": list(_curves(trained)),
+        "record": member.record,
+        "curves": list(_curves(member)),
         "latents": list(_latents(fold, targets)),
         "separation": {
             name: [_part_error(fold, part, observed) for observed in targets]
             for name, part in fold.network.parts.items()
         },
-        "errors": [verdict.error if len(verdict.rows) else None for verdict in trained.verdicts],
-        "filters": _filters(trained),
+        "errors": [each.error if len(each.rows) else None for each in member.predictions],
     }
 
 
-def _curves(trained: Trained) -> Iterator[figures.Curve]:
-    if losses := trained.final.history.losses:
+def _curves(member: Member) -> Iterator[figures.Curve]:
+    if losses := member.final.history.losses:
         yield figures.curve("Reconstruction loss for a row", [np.array(losses)[:, [0, 1]]], ".3g")
         yield figures.curve("Guidance loss for a row", [np.array(losses)[:, [0, 2]]], ".3g")
-    if errors := [np.array(f.history.errors) for f in trained.chosen.folds if f.history.errors]:
+    if errors := [np.array(f.history.errors) for f in member.validation.folds if f.history.errors]:
         yield figures.curve("Held-out error of a ridge probe", errors, ".1%")
 
 
@@ -107,12 +106,13 @@ def _part_error(fold: Fold, part: slice, observed: Observed) -> float | None:
     (seen, values), (unseen, held_values) = _sides(fold, observed, _PROBE_ROWS)
     if not len(seen) or not len(unseen):
         return None
-    return probe_error(observed.target, seen[:, part], values, unseen[:, part], held_values)
+    predicted = ridge_probe(seen[:, part], observed.wanted(values), unseen[:, part])
+    return float(observed.errors(predicted, held_values).mean())
 
 
 def _confusion(label: Predictions) -> dict[str, Any]:
     """Of many classes, those that are mistaken most."""
-    classes = label.target.classes
+    classes = label.observed.target.classes
     truth, predicted = label.values.astype(int), label.predicted.argmax(dim=1).numpy()
     wrong = np.bincount(truth[truth != predicted], minlength=len(classes))
     shown = np.sort(np.argsort(-wrong, kind="stable")[:_CONFUSED_CLASSES])
@@ -124,30 +124,27 @@ def _confusion(label: Predictions) -> dict[str, Any]:
     }
 
 
-def _mistakes(trained: Trained, label: Predictions) -> Iterator[dict[str, Any]]:
-    spec = trained.spec
+def _mistakes(member: Member, label: Predictions) -> Iterator[dict[str, Any]]:
+    data, classes = member.context.data, label.observed.target.classes
     confidence, predicted = (tensor.numpy() for tensor in label.predicted.max(dim=1))
     wrong = np.flatnonzero(predicted != label.values)
-    samples = trained.context.data.samples(spec)
+    pictures = data.samples(member.spec) if isinstance(member.spec, ImageSpec) else None
     for i in wrong[np.argsort(-confidence[wrong])][:_MISTAKES]:
-        row = label.rows[i]
+        row = int(label.rows[i])
         yield {
-            "row": row + 1,
-            "picture": figures.sample_picture(samples[row])
-            if isinstance(spec, ImageSpec)
-            else None,
-            "truth": label.target.classes[int(label.values[i])],
-            "predicted": label.target.classes[predicted[i]],
+            "name": data.name_of(row),
+            "picture": None if pictures is None else figures.sample_picture(pictures[row]),
+            "truth": classes[int(label.values[i])],
+            "predicted": classes[predicted[i]],
             "probability": confidence[i],
         }
 
 
-def _filters(trained: Trained) -> list[str]:
-    weights = trained.final.network.encoder.filters().cpu().numpy()
-    if weights.ndim != 4 or not isinstance(trained.spec, ImageSpec):
+def _filters(member: Member) -> list[str]:
+    weights, spec = member.encoder.filters(), member.spec
+    if weights is None or not isinstance(spec, ImageSpec):
         return []
-    spread = weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS]
-    channels = trained.spec.channels
-    if trained.recipe.normalisation == "gradients":  # Show where a unit looks, at any angle.
-        spread, channels = spread.sum(axis=1, keepdims=True), 1
-    return [figures.filter_picture(unit, channels) for unit in spread]
+    some, channels = weights[:: max(1, len(weights) // _FILTERS)][:_FILTERS].cpu(), spec.channels
+    if some.shape[1] != len(spec.views) * channels:  # Not pixels: show where a unit looks.
+        some, channels = some.sum(dim=1, keepdim=True), 1
+    return [figures.filter_picture(unit, channels) for unit in some.numpy()]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from npga.errors import InputError
@@ -35,8 +34,8 @@ class Angle(Observed):
         assert self.target.period
         return self.target.period
 
-    def encode(self, values: Array) -> Tensor:
-        return on_circle(torch.from_numpy(values[:, None]), self.period).float()
+    def encode(self, values: Tensor) -> Tensor:
+        return on_circle(values[:, None], self.period).float()
 
     def decode(self, predicted: Tensor) -> Array:
         cos, sin = predicted.numpy().T

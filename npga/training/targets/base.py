@@ -1,11 +1,13 @@
 """What guidance, the readouts and the export need from a label or a factor."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from npga.errors import InputError
@@ -13,6 +15,7 @@ from npga.inputs.cells import numbers
 from npga.inputs.sources import Source
 from npga.inputs.spec import Array, Target
 from npga.training.graph import Graph
+from npga.training.guidance import TARGET_VARIANCE
 from npga.training.readouts.linear import CodeSpace, Readout
 
 
@@ -41,9 +44,14 @@ class Observed(ABC):
     def known(self) -> Array:
         return np.asarray(~np.isnan(self.values))
 
+    @property
+    def width(self) -> int:
+        """M"""
+        return self.wanted(self.values[:1]).shape[1]
+
     @abstractmethod
-    def encode(self, values: Array) -> Tensor:
-        """(N, M) float32 of about unit variance: what a GP is asked to explain."""
+    def encode(self, values: Tensor) -> Tensor:
+        """(N,) values as (N, M) float32 of about unit variance: what a GP is asked to explain."""
 
     @abstractmethod
     def decode(self, predicted: Tensor) -> Array:
@@ -53,13 +61,20 @@ class Observed(ABC):
     def emit(self, graph: Graph, raw: str) -> str:
         """From a readout's (N, M) result to the graph's output."""
 
-    def output(self, predicted: Tensor) -> Array:
-        """What the graph should give for these predictions."""
-        return self.decode(predicted)
+    def gap(self, output: Array, predicted: Tensor) -> float:
+        """How far the graph's output is from these predictions, where 1 is as far as can be."""
+        beyond_rounding = self.errors(predicted, output) - np.spacing(np.abs(output))
+        return float(beyond_rounding.max() / np.ptp(self.values[self.known]))
 
     def wanted(self, values: Array) -> Tensor:
         """(N, M): a perfect prediction."""
-        return self.encode(values)
+        return self.encode(torch.from_numpy(values))
+
+    def parametric_loss(self, raw: Tensor, values: Tensor) -> Tensor:
+        """L_LR, summed over the rows that have a value. For numbers it is a Gaussian's."""
+        wanted = self.encode(values)
+        error = (raw / math.sqrt(TARGET_VARIANCE) - wanted.nan_to_num()) * ~wanted.isnan()
+        return error.square().mean(dim=1).sum() / 2
 
     def readouts(
         self, space: CodeSpace, values: Array, penalties: Sequence[float]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from npga.errors import InputError
 from npga.inputs.cells import names
@@ -47,8 +48,8 @@ class Classes(Observed):
         values = np.array([index.get(cell, np.nan) for cell in cells])
         return cls(Target(name=name, classes=classes), values)
 
-    def encode(self, values: Array) -> Tensor:
-        return centred_one_hot(torch.from_numpy(values[:, None]).float(), len(self.target.classes))
+    def encode(self, values: Tensor) -> Tensor:
+        return centred_one_hot(values[:, None].float(), len(self.target.classes))
 
     def decode(self, predicted: Tensor) -> Array:
         return predicted.argmax(dim=1).numpy()
@@ -56,8 +57,12 @@ class Classes(Observed):
     def emit(self, graph: Graph, raw: str) -> str:
         return graph.op("Softmax", raw)
 
-    def output(self, predicted: Tensor) -> Array:
-        return predicted.numpy()
+    def gap(self, output: Array, predicted: Tensor) -> float:
+        return float(np.abs(output - predicted.numpy()).max())
+
+    def parametric_loss(self, raw: Tensor, values: Tensor) -> Tensor:
+        indices = values.nan_to_num(-1).long()
+        return functional.cross_entropy(raw, indices, ignore_index=-1, reduction="sum")
 
     def wanted(self, values: Array) -> Tensor:
         one_hot = values[:, None] == np.arange(len(self.target.classes))

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from npga.inputs.spec import Array
@@ -20,9 +19,9 @@ class Number(Observed):
     def _moments(self) -> tuple[float, float]:
         return float(np.nanmean(self.values)), float(np.nanstd(self.values)) or 1.0
 
-    def encode(self, values: Array) -> Tensor:
+    def encode(self, values: Tensor) -> Tensor:
         mean, deviation = self._moments
-        return torch.from_numpy((values[:, None] - mean) / deviation).float()
+        return ((values[:, None] - mean) / deviation).float()
 
     def decode(self, predicted: Tensor) -> Array:
         mean, deviation = self._moments

@@ -1,0 +1,1 @@
+"""One fit of one recipe: minibatches, optimisers and the loop."""

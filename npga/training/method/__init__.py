@@ -1,0 +1,1 @@
+"""The paper: kernels, the GP loss and the objective. Its heads are in `training.guidance`."""

@@ -1,0 +1,38 @@
+"""What every stage of a run is given."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from npga.inputs.spec import InputSpec
+from npga.training.data.dataset import Dataset
+from npga.training.run import ranks
+from npga.training.run.checkpoints import Checkpoints
+from npga.training.run.progress import Progress
+
+
+@dataclass(frozen=True)
+class Context:
+    data: Dataset
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    checkpoints: Checkpoints | None = None
+    progress: Progress = field(default_factory=Progress)
+    shared_input: InputSpec | None = None
+    """For a partner: the main encoder's input, since one graph has one."""
+    _kept: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work that all of a run's fits can share, such as a backbone's features."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        result: T = self._kept[key]
+        return result
+
+    def settle(self, key: str, reading: float) -> float:
+        """A reading of the clock that is the same on every rank, and again after a resume."""
+        if self.checkpoints and ranks.rank() == 0:
+            reading = self.checkpoints.remembered(key, reading)
+        return ranks.agreed(reading)

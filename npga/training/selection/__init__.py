@@ -1,0 +1,1 @@
+"""`auto`: folds, scores, and the race among the portfolio's recipes."""

@@ -1,0 +1,65 @@
+"""How a run divides its rows among folds, and its time among the race and the fits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from npga.errors import InputError
+from npga.training.config import Config
+from npga.training.data.dataset import Dataset
+from npga.training.fit.rows import Split
+from npga.training.selection.splits import make_splits
+
+_RACE, _VALIDATION, _FINAL = 0.13, 0.11, 0.68
+"""Shares of the budget. The rest is for loading, readouts and the export."""
+_ENOUGH_ROWS, _ENOUGH_GROUPS, _MOST_FOLDS = 800, 20, 5
+"""Folds take turns until this much has been held out."""
+_PLENTY_OF_ROWS, _PLENTY_OF_GROUPS, _MOST_HELD_OUT = 20_000, 200, 5000
+"""With plenty, the held-out rows are not missed, and the validation fit is the final one."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    splits: Sequence[Split]
+    """The folds that the figures and the calibration come from."""
+    race_splits: Sequence[Split]
+    """The first of them, which hold enough rows to compare recipes on."""
+    refit: bool
+    seconds: float
+
+    @property
+    def race_seconds(self) -> float:
+        return _RACE * self.seconds
+
+    @property
+    def validation_seconds(self) -> float:
+        """For one recipe's fits on all the folds, before a refit."""
+        return _VALIDATION * self.seconds * self.refit
+
+    @property
+    def final_seconds(self) -> float:
+        return (_VALIDATION + _FINAL) * self.seconds - self.validation_seconds
+
+
+def make_plan(data: Dataset, config: Config) -> Plan:
+    """Few labelled rows or groups cannot be spared for good: hold them out in turn, and refit.
+
+    A handful of groups can be far easier or harder than new ones, however many rows they have.
+    """
+    rows = int(data.label.known.sum())
+    groups = rows if data.groups is None else len(np.unique(data.groups))
+    usual = np.clip(_MOST_HELD_OUT / rows, 0.05, 0.2) if groups >= _PLENTY_OF_GROUPS else 0.2
+    share = config.validation or 1 / max(round(1 / usual), config.folds or 1)
+    for_rows = min(int(1 / share + 1e-9), math.ceil(_ENOUGH_ROWS / (share * rows)))
+    for_groups = min(_MOST_FOLDS, math.ceil(_ENOUGH_GROUPS / (share * groups)))
+    count = config.folds or (1 if config.refit is False else max(for_rows, for_groups))
+    splits = make_splits(data, share, count, config.seed)
+    if config.folds and len(splits) < config.folds:
+        raise InputError(f"setting folds: this data can be divided into only {len(splits)}")
+    plenty = rows >= _PLENTY_OF_ROWS and groups >= _PLENTY_OF_GROUPS
+    wanted = not plenty if config.refit is None else config.refit
+    refit = wanted or config.needs_refit or len(splits) > 1
+    return Plan(config, splits, splits[:for_rows], refit, config.seconds)

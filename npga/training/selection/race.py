@@ -1,0 +1,42 @@
+"""Successive halving: all start on a small budget, the worse half drops out, the rest get more."""
+
+import math
+from collections.abc import Sequence
+
+from npga.training.fit.loop import step_seconds
+from npga.training.selection.candidates import Candidate
+from npga.training.selection.results import Result, ranked
+from npga.training.selection.validation import Validator
+
+_LEAST_STEPS = 30
+"""Fewer say nothing of a recipe."""
+
+
+def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
+    """The winner's validation fits.
+
+    Recipes that need no training are at their best at once, and would crowd out the others before
+    those had learned anything. So each kind has its own race, and the two winners meet at the end.
+    """
+    context, plan = validator.context, validator.plan
+    planned = [candidate.within(context, plan.final_seconds) for candidate in candidates]
+    untrained = [candidate for candidate in planned if not candidate.recipe.steps]
+    trained = [candidate for candidate in planned if candidate.recipe.steps]
+    winners = [_race(validator, field) for field in (untrained, trained) if field]
+    seconds = validator.final_seconds()
+    return ranked([validator.validate(winner.within(context, seconds)) for winner in winners])[0]
+
+
+def _race(validator: Validator, field: list[Candidate]) -> Candidate:
+    """In a round all take the same steps. Under the user's budget, even one is run, to be timed."""
+    context, plan = validator.context, validator.plan
+    rounds = max(math.ceil(math.log2(len(field))), bool(plan.config.minutes))
+    for left in reversed(range(rounds)):
+        seconds = validator.in_planned_time(plan.race_seconds) / rounds / len(plan.race_splits)
+        affordable = int(seconds / sum(step_seconds(context, each.recipe) for each in field))
+        longest = max(each.recipe.steps for each in field)
+        steps = max(_LEAST_STEPS, min(affordable, longest >> left))
+        results = [validator.heat(each, min(steps, each.recipe.steps)) for each in field]
+        better = ranked(results)[: math.ceil(len(field) / 2)]
+        field = [result.candidate for result in results if result in better]
+    return field[0]
