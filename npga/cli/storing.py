@@ -1,5 +1,6 @@
 """npga models and npga promote."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, Option
@@ -14,15 +15,11 @@ def models(models: Models = STORE) -> None:
     from npga.store.versions import Store
 
     store = Store(models)
-    names, default = store.names(), store.default()
+    names, default = store.names(), _chosen(store.default)
     if not names:
         print(f"There are no models in {models}. Make one with npga train or npga demo.")
     for name in names:
-        try:
-            current = store.current(name)
-        except ModelError as error:
-            current = None
-            print(error)
+        current = _chosen(store.current, name)
         for version in store.versions(name):
             marks = ["current", *["default"] * (name == default)] if version == current else []
             try:
@@ -53,3 +50,12 @@ def promote(
     if default:
         store.set_default(name)
     print(f"{name}:{version} is current" + ", and the default" * default)
+
+
+def _chosen[T](choose: Callable[..., T], *arguments: str) -> T | None:
+    """A lost pointer is told, and the list goes on: it is what the user needs to mend it."""
+    try:
+        return choose(*arguments)
+    except ModelError as error:
+        print(error)
+        return None

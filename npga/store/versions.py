@@ -1,13 +1,12 @@
 """A store of named, numbered models, and the pointers that say which are served."""
 
-import errno
 import fcntl
 import os
 import re
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,8 @@ from npga.store.manifest import MANIFEST
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _VERSION = re.compile(r"[1-9][0-9]{0,8}")
 _RESERVED = ("default", "readme.md")
+_ISSUED = ".issued"
+"""Holds an empty file, NAME@VERSION, for each number given out. It outlives the model's folder."""
 
 
 def is_name(name: str) -> bool:
@@ -59,9 +60,15 @@ class Store:
         return sorted(int(entry) for entry in entries if _VERSION.fullmatch(entry))
 
     def default(self) -> str | None:
-        """The model that requests without a name get."""
-        names, pointed = self.names(), _read_pointer(self.root / "default")
-        return pointed if pointed or not names else names[0]
+        """The model that requests without a name get. None if the store is empty."""
+        if len(names := self.names()) < 2:
+            return names[0] if names else None
+        if (name := self.promoted_default()) not in names:
+            raise ModelError(
+                f"the store's file 'default' is missing or names none of {listing(names)}; "
+                "choose one with: npga promote NAME VERSION --default"
+            )
+        return name
 
     def current(self, name: str) -> int:
         """The version that unpinned requests get."""
@@ -69,12 +76,22 @@ class Store:
             raise NotFoundError(
                 f"there is no model {name!r}; the models are {listing(self.names())}"
             )
-        pointed = _read_pointer(self.root / name / "current")
-        if pointed is None:  # Folders that were saved or copied in. The first stays, as ever.
-            return versions[0]
-        if not _VERSION.fullmatch(pointed):
-            raise ModelError(f"{name}/current names no version; run npga promote {name} VERSION")
-        return int(pointed)
+        version = versions[0] if len(versions) == 1 else self.promoted(name)
+        if version is None or version not in versions:
+            raise ModelError(
+                f"{name}/current is missing or names none of the model's versions; "
+                f"choose one with: npga promote {name} VERSION"
+            )
+        return version
+
+    def promoted_default(self) -> str | None:
+        """What the file `default` says, whether or not that model is there."""
+        return name if is_name(name := _read_pointer(self.root / "default")) else None
+
+    def promoted(self, name: str) -> int | None:
+        """What the file `NAME/current` says, whether or not that version is there."""
+        version = _read_pointer(self.root / check_name(name) / "current")
+        return int(version) if _VERSION.fullmatch(version) else None
 
     def folder(self, name: str, version: int | None = None) -> Path:
         versions = self.versions(name)
@@ -111,25 +128,48 @@ class Store:
             raise InputError(f"the model store {self.root} is not a folder that can be written to")
 
     def publish(self, name: str, files: Mapping[str, bytes]) -> int:
-        """Add the next version. One rename makes it appear, so no reader sees half of it."""
-        check_name(name)
-        with staged(self.root) as stage:
-            write_folder(stage / "1", files)
-            write_atomically(stage / "current", b"1\n")
-            default, version = self.default() or name, 1
-            if not _claim(stage, self.root / name):
-                version = max(self.versions(name), default=0) + 1
-                while not _claim(stage / "1", self.root / name / str(version)):
-                    version += 1
-        if not (self.root / "default").exists():
-            self.set_default(default)
+        """Add the next version, or change nothing. One rename makes it appear whole."""
+        home = self.root / check_name(name)
+        with staged(self.root) as stage, ExitStack() as undo:
+            write_folder(stage / "version", files)
+            names, versions = self.names() or [name], self.versions(name)
+            version = self._issue(name, undo)
+            # A lone choice is about to have a rival, so it is written down. Several stay open.
+            _make_folder(home, undo)
+            if len(versions) < 2:
+                _point(home / "current", str(versions[0] if versions else version), undo)
+            if len(names) < 2:
+                _point(self.root / "default", names[0], undo)
+            (stage / "version").rename(home / str(version))
+            undo.pop_all()
         return version
 
     def promote(self, name: str, version: int) -> None:
-        write_atomically(self.folder(name, version).parent / "current", b"%d\n" % version)
+        home = self.folder(name, version).parent
+        # The pointer may be all that shows a number to have been used.
+        (self.root / _ISSUED).mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            (self.root / _ISSUED / f"{name}@{self._last_issued(name)}").touch(exist_ok=False)
+        write_atomically(home / "current", b"%d\n" % version)
 
     def set_default(self, name: str) -> None:
         write_atomically(self.root / "default", f"{name}\n".encode())
+
+    def _issue(self, name: str, undo: ExitStack) -> int:
+        """Callers pin versions, so a number is never used twice, whatever has been deleted."""
+        _make_folder(self.root / _ISSUED, undo)
+        version = self._last_issued(name)
+        while True:
+            record = self.root / _ISSUED / f"{name}@{(version := version + 1)}"
+            with suppress(FileExistsError):
+                record.touch(exist_ok=False)
+                undo.callback(record.unlink)
+                return version
+
+    def _last_issued(self, name: str) -> int:
+        records = (path.name.partition("@")[2] for path in self.root.glob(f"{_ISSUED}/{name}@*"))
+        recorded = map(int, filter(_VERSION.fullmatch, records))
+        return max([self.promoted(name) or 0, *self.versions(name), *recorded])
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -156,7 +196,7 @@ def staged(parent: Path) -> Iterator[Path]:
 
 
 def _try_lock(descriptor: int) -> bool:
-    """Wait for other publishers. NFS cannot lock a folder; renames keep it safe all the same."""
+    """Wait for other publishers. NFS cannot lock a folder; the records keep numbers apart there."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
     except OSError:
@@ -164,18 +204,23 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-def _claim(draft: Path, place: Path) -> bool:
-    try:
-        draft.rename(place)
-    except OSError as error:
-        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-            raise
-        return False
-    return True
+def _make_folder(folder: Path, undo: ExitStack) -> None:
+    with suppress(FileExistsError):
+        folder.mkdir()
+        undo.callback(folder.rmdir)
 
 
-def _read_pointer(path: Path) -> str | None:
+def _point(pointer: Path, target: str, undo: ExitStack) -> None:
+    if _read_pointer(pointer) != target:
+        before = pointer.read_bytes() if pointer.exists() else None
+        write_atomically(pointer, f"{target}\n".encode())
+        undo.callback(
+            lambda: pointer.unlink() if before is None else write_atomically(pointer, before)
+        )
+
+
+def _read_pointer(pointer: Path) -> str:
     try:
-        return path.read_text(errors="replace").strip()
-    except FileNotFoundError:
-        return None
+        return pointer.read_text(errors="replace").strip()
+    except FileNotFoundError, NotADirectoryError:
+        return ""

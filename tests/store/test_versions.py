@@ -1,4 +1,6 @@
+import errno
 import json
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 import npga
 from npga.errors import InputError, ModelError, NotFoundError
 from npga.store.versions import Store
+from tests.processes import succeed
 
 FILES = {"manifest.json": b"{}"}
 
@@ -28,6 +31,89 @@ def test_versions_that_were_copied_in_keep_the_first_current(tmp_path):
     assert Store(tmp_path).locate(tmp_path / "m") == tmp_path / "m/1"
 
 
+def published(root, *names):
+    store = Store(root)
+    for name in names:
+        store.publish(name, FILES)
+    return store
+
+
+def lose(pointer, text):
+    pointer.unlink() if text is None else pointer.write_text(text)
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("text", [None, "", "9\n", "../a"])
+def test_a_lost_pointer_among_several_is_an_error_until_a_promotion(tmp_path, text):
+    store = published(tmp_path, "a", "a", "b")
+    lose(tmp_path / "default", text)
+    lose(tmp_path / "a/current", text)
+    published(tmp_path, "a", "c")
+    with pytest.raises(ModelError, match="npga promote NAME VERSION --default"):
+        store.default()
+    with pytest.raises(ModelError, match="npga promote a VERSION"):
+        store.locate("a")
+    assert (store.locate("a:2"), store.locate("b")) == (tmp_path / "a/2", tmp_path / "b/1")
+    store.promote("a", 2)
+    store.set_default("b")
+    assert (store.default(), store.current("a")) == ("b", 2)
+
+
+@pytest.mark.parametrize("text", [None, "", "9\n"])
+def test_a_lone_choice_needs_no_pointer_and_stays_chosen(tmp_path, text):
+    store = published(tmp_path, "z")
+    lose(tmp_path / "default", text)
+    lose(tmp_path / "z/current", text)
+    assert (store.default(), store.current("z")) == ("z", 1)
+    published(tmp_path, "z", "a")
+    assert (store.default(), store.current("z")) == ("z", 1)
+
+
+def test_the_list_of_models_tells_of_lost_pointers_and_goes_on(own_store):
+    (own_store.root / "default").unlink()
+    (own_store.root / "shapes/current").unlink()
+    listed = succeed("models", "--models", own_store.root).stdout
+    assert listed.count("npga promote") == 2
+    assert all(reference in listed for reference in ("rows:1", "shapes:1", "shapes:2"))
+
+
+@pytest.mark.parametrize("deleted", ["m/2", "m"])
+def test_a_number_is_never_given_out_again(tmp_path, deleted):
+    store = published(tmp_path, "m", "m")
+    shutil.rmtree(tmp_path / deleted)
+    assert store.publish("m", FILES) == 3
+    assert store.current("m") == store.versions("m")[0]
+
+
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_without_records_the_pointer_counts_as_a_used_number(tmp_path, rolled_back):
+    store = published(tmp_path, "m", "m")
+    store.promote("m", 2)
+    shutil.rmtree(tmp_path / ".issued")
+    shutil.rmtree(tmp_path / "m/2")
+    if rolled_back:
+        store.promote("m", 1)
+    assert store.publish("m", FILES) == 3
+
+
+@pytest.mark.parametrize("name", ["m", "new"])
+@pytest.mark.parametrize("step", ["os.fsync", "os.rename"])
+def test_a_failed_publish_leaves_the_store_as_it_was(tmp_path, monkeypatch, name, step):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "m/1").mkdir(parents=True)
+    (tmp_path / "default").write_text("gone\n")
+    before = contents(tmp_path)
+    monkeypatch.setattr(step, fail)
+    with pytest.raises(OSError, match="No space"):
+        Store(tmp_path).publish(name, FILES)
+    assert contents(tmp_path) == before
+
+
 def test_publishers_at_once_get_different_versions(tmp_path):
     contents = [{"id": b"%d" % i} for i in range(24)]
     with ProcessPoolExecutor(3) as pool:
@@ -40,7 +126,7 @@ def test_what_a_killed_publisher_left_is_unseen_and_then_swept_up(tmp_path):
     (tmp_path / ".staging-dead/1").mkdir(parents=True)
     assert Store(tmp_path).names() == []
     Store(tmp_path).publish("m", FILES)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["default", "m"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".issued", "default", "m"]
 
 
 @pytest.mark.parametrize(
