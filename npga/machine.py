@@ -21,17 +21,33 @@ _EXTRAS = {
 }
 
 
-def cpu_count(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that we may run on, or the container's quota if that is less."""
-    cores = os.process_cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
-        except OSError, ValueError:  # The other cgroup version, or a quota of "max".
+def cpu_count(root: Path = Path("/")) -> int:
+    """The cores that we may run on, or the least CPU quota over this process if that is less."""
+    return min([os.process_cpu_count() or 1, *_quotas(root)])
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    """In cores, for this process's cgroup and each one above it, in both versions of cgroups."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, path in (line.split(":", 2) for line in memberships):
+        if not controllers:
+            mount, files = root / "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
             continue
-        if quota > 0:
-            return min(cores, math.ceil(quota / period))
-    return cores
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            try:
+                words = " ".join((mount / group / file).read_text() for file in files).split()
+                quota, period = map(int, words)
+            except OSError, ValueError:  # A container hides the level, or its quota is "max".
+                continue
+            if quota > 0:
+                yield math.ceil(quota / period)
 
 
 def map_in_order[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
