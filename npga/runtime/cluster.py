@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from npga.errors import NpgaError, UnavailableError
+from npga.errors import InputError, NpgaError, UnavailableError
 from npga.machine import require_extra
 from npga.runtime.bulk import Job
 
@@ -22,6 +22,11 @@ _WINDOW = 512
 def tables(job: Job, code: str | None, address: str) -> Iterator[pa.RecordBatch]:
     """What `job.tables` gives, in the same order, computed by the cluster."""
     require_extra("ray")
+    if (os.environ.get("RAY_ADDRESS", "") if address == "auto" else address).startswith("ray://"):
+        raise InputError(
+            "Ray Data cannot run over a ray:// address; run this command with --ray auto "
+            "on a node of the cluster, or send it there with 'ray job submit'"
+        )
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address == "local":  # Despite its name, this is what keeps Ray on loopback on Linux too.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
