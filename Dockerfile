@@ -20,11 +20,22 @@ RUN /opt/npga/bin/pip uninstall --yes pyarrow onnxruntime \
     && /opt/npga/bin/pip install \
         "onnxruntime-gpu[cuda,cudnn]==$(sed -n 's/^onnxruntime==//p' constraints.txt)"
 
+# On Linux the standard torch wheel brings several GB of CUDA libraries. uv knows where to find
+# the other builds. TORCH_INDEX names an index of them instead, and TORCH_BACKEND="" takes neither.
 FROM build AS build-train
-# For a far smaller image, point this at an index of CPU-only torch builds.
-ARG TORCH_INDEX=""
 ARG EXTRAS=train
+ARG TORCH_BACKEND=cpu
+ARG TORCH_INDEX=""
+RUN if [ -n "$TORCH_BACKEND" ] && [ -z "$TORCH_INDEX" ]; then \
+        /opt/npga/bin/pip install --prefix /tmp/uv uv \
+        && /tmp/uv/bin/uv pip install --no-cache --python /opt/npga --constraints constraints.txt \
+            --torch-backend "$TORCH_BACKEND" torch; \
+    fi
 RUN /opt/npga/bin/pip install ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} ".[${EXTRAS}]"
+
+FROM build AS build-train-gpu
+ARG EXTRAS=train
+RUN /opt/npga/bin/pip install ".[${EXTRAS}]"
 
 FROM ${BASE} AS runtime
 ENV PATH=/opt/npga/bin:$PATH NPGA_MODELS=/models NPGA_HOST=0.0.0.0 NPGA_CACHE_DIR=/cache \
@@ -34,13 +45,15 @@ RUN install -d -m 1777 /models /cache
 USER 1000:1000
 ENTRYPOINT ["npga"]
 
-FROM runtime AS train
-COPY --from=build-train /opt/npga /opt/npga
+FROM runtime AS trainer
 COPY configs /configs
 CMD ["--help"]
 
-# On Linux the standard torch wheel brings its own CUDA libraries, so only the device differs.
-FROM train AS train-gpu
+FROM trainer AS train
+COPY --from=build-train /opt/npga /opt/npga
+
+FROM trainer AS train-gpu
+COPY --from=build-train-gpu /opt/npga /opt/npga
 ENV NPGA_DEVICE=cuda
 
 FROM runtime AS service

@@ -2,9 +2,15 @@
 # docker compose run --rm trainer train /data/toys.csv --promote
 # docker compose up service-gpu     and trainer-gpu, likewise
 
+# Each argument comes from the environment or .env, if it is there, and else from the Dockerfile.
+x-build: &build
+  context: .
+  args: [BASE, EXTRAS, TORCH_BACKEND, TORCH_INDEX]
+
 x-trainer: &trainer
-  build: { context: ., target: train }
+  build: { <<: *build, target: train }
   image: npga-train
+  pull_policy: build # These names are in no registry.
   # It starts as root only to become the owner of ./models, whoever that is on this host.
   user: root
   entrypoint:
@@ -16,11 +22,12 @@ x-trainer: &trainer
     - npga
   init: true
   volumes:
-    - ./models:/models
-    - ${DATA:-./data}:/data:ro
+    - ./models:/models:z
+    - ${DATA:-./data}:/data:ro,z
     - cache:/cache
 
 x-service: &service
+  pull_policy: build
   depends_on:
     demo: { condition: service_completed_successfully }
   environment:
@@ -28,7 +35,7 @@ x-service: &service
   ports:
     - 127.0.0.1:${PORT:-8000}:8000
   volumes:
-    - ./models:/models:ro
+    - ./models:/models:ro,z
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -49,7 +56,7 @@ services:
 
   service:
     <<: *service
-    build: { context: ., target: serve }
+    build: { <<: *build, target: serve }
     image: npga-serve
 
   trainer:
@@ -58,12 +65,12 @@ services:
 
   service-gpu:
     <<: [*gpu, *service]
-    build: { context: ., target: serve-gpu }
+    build: { <<: *build, target: serve-gpu }
     image: npga-serve-gpu
 
   trainer-gpu:
     <<: [*gpu, *trainer]
-    build: { context: ., target: train-gpu }
+    build: { <<: *build, target: train-gpu }
     image: npga-train-gpu
 
 volumes:

@@ -97,7 +97,16 @@ def test_the_compose_trainer_trains_on_mounted_data_and_the_service_follows(home
     assert [path.name for path in models.glob("digits/[0-9]*")] == ["1"]
     assert all(path.stat().st_mode & stat.S_IROTH for path in models.rglob("*"))
     assert COMPOSE["service"]["ports"][0].startswith("127.0.0.1:")
-    assert COMPOSE["service"]["volumes"] == ["./models:/models:ro"]
+    assert COMPOSE["service"]["volumes"] == ["./models:/models:ro,z"]
+
+
+@pytest.mark.parametrize("service", COMPOSE.values(), ids=COMPOSE)
+def test_compose_builds_each_image_here_with_every_argument(service):
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    assert service["pull_policy"] == "build"
+    assert set(service["build"]["args"]) == set(re.findall(r"^ARG (\w+)", dockerfile, re.MULTILINE))
+    assert f" AS {service['build']['target']}\n" in dockerfile
+    assert all(mount.endswith("z") for mount in service["volumes"] if "/cache" not in mount)
 
 
 def test_the_example_goes_from_a_folder_to_an_svm_and_neighbours(server, tmp_path):
