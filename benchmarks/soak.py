@@ -1,6 +1,7 @@
 """A long mixed load with promotions, then an overload: python -m benchmarks.soak STORE/NAME
 
-The model must take single images and have versions 1 and 2. Only a copy of it is served.
+The model must take single images and have versions 1 and 2. Only a copy of it is served. A second
+argument sets the number of requests in the mixed load.
 """
 
 import asyncio
@@ -59,9 +60,9 @@ def megabytes(pid):
     return sum(child.memory_info().rss for child in psutil.Process(pid).children()) / 1e6
 
 
-async def soak(url, process, store, name):
+async def soak(url, process, store, name, requests):
     models = {version: npga.load(store.folder(name, version)) for version in (1, 2)}
-    cases, numbers, counts, memory = list(mixture(models)), iter(range(REQUESTS)), Counter(), []
+    cases, numbers, counts, memory = list(mixture(models)), iter(range(requests)), Counter(), []
 
     async def call(session):
         for number in numbers:
@@ -85,7 +86,7 @@ async def soak(url, process, store, name):
                     found.shape != expected[version].shape
                     or np.abs(found - expected[version]).max() > 1e-4
                 )
-            if (number + 1) % (REQUESTS // 5) == 0:
+            if (number + 1) % (requests // 5) == 0:
                 memory.append(f"{megabytes(process.pid):.0f}")
 
     async def promote():
@@ -149,13 +150,13 @@ async def overload(url, process, spec, seconds=15):
     print_table(["Overload", ""], rows)
 
 
-def main(folder):
+def main(folder, requests=REQUESTS):
     with tempfile.TemporaryDirectory() as root:
         shutil.copytree(folder, Path(root, folder.name))
         with serving(root) as (url, process):
-            uvloop.run(soak(url, process, Store(Path(root)), folder.name))
+            uvloop.run(soak(url, process, Store(Path(root)), folder.name, requests))
             uvloop.run(overload(url, process, npga.load(folder).spec))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

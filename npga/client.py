@@ -28,7 +28,7 @@ type Plan[T] = Generator[httpx.Request | float, httpx.Response | httpx.Transport
 _NPY = "application/x-npy"
 _REQUEST_BYTES = 4 << 20
 _REQUEST_ROWS = 1024
-_RETRIED = (429, 502, 503, 504)
+_RETRIED = (408, 429, 502, 503, 504)
 POOL = httpx.Limits(max_connections=100, max_keepalive_connections=100)
 """With fewer kept alive, httpx closes spare connections that another thread has just been given."""
 
@@ -72,7 +72,8 @@ class _Planner:
     def _look_up(self) -> Plan[Pin]:
         listed = (yield from self._call("GET", "models")).json()
         if not (wanted := self._model or listed["default"]):
-            raise errors.UnavailableError("the service has no model to serve")
+            reason = listed["problems"].get("default", "the service has no model to serve")
+            raise errors.UnavailableError(reason)
         about = (yield from self._call("GET", f"models/{quote(wanted, safe=':')}")).json()
         if self._fingerprint not in (None, about["fingerprint"]):
             raise errors.FingerprintError(

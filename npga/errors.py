@@ -46,7 +46,7 @@ class NotFoundError(NpgaError):
 
 
 class SlowRequestError(NpgaError):
-    """The request's body stopped arriving."""
+    """The request stopped arriving."""
 
     status = 408
 
@@ -58,7 +58,7 @@ class FingerprintError(NpgaError):
 
 
 class ModelError(NpgaError):
-    """A model folder is damaged, or in a format newer than this release reads."""
+    """A model folder is damaged or too new to read, or the pointer to it is lost."""
 
     status = 424
 

@@ -80,12 +80,9 @@ def serving(models, command=(*NPGA, "serve"), cwd=None, **settings):
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, cwd=cwd)
         server = Server(process, Path(log.name))
         try:
-            started = "worker started"
+            started, workers = "worker started", settings["workers"] or 1
             eventually(
-                lambda: (
-                    process.poll() is not None or len(server.events(started)) >= settings["workers"]
-                ),
-                180,
+                lambda: process.poll() is not None or len(server.events(started)) >= workers, 180
             )
             assert process.poll() is None, server.log.read_text()
             server.url = server.events("listening")[0]["url"]

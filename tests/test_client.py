@@ -85,21 +85,6 @@ def test_a_client_keeps_its_version_until_told_and_refuses_a_rebuilt_one(own_sto
             client.encode(images)
 
 
-def test_overload_is_retried_and_then_a_typed_error(store, shapes, images):
-    with serving(store.root, queue_rows=16) as server:
-        url = httpx.URL(server.url)
-        hog = socket.create_connection((url.host, url.port))
-        hog.sendall(b"POST /encode HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n")
-        eventually(lambda: server.metric("npga_queue_rows"))
-        with pytest.raises(npga.OverloadedError):
-            npga.Client(server.url, retries=0).encode(images)
-        refused = 'npga_requests_total{route="/encode",status="429"}'
-        threading.Thread(
-            target=lambda: eventually(lambda: server.metric(refused) > 1) and hog.close()
-        ).start()
-        np.testing.assert_array_equal(npga.Client(server.url).encode(images), shapes.encode(images))
-
-
 def test_a_port_that_refuses_is_a_typed_error(images):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -17,7 +17,8 @@ def test_every_exported_name_exists():
     [
         ("import npga.cli", "numpy pydantic rich"),
         ("import npga; npga.Client", "torch onnxruntime pyarrow sklearn"),
-        ("import npga_service.app", "torch pyarrow sklearn"),
+        ("import npga_service.process.supervisor", "numpy onnxruntime fastapi"),
+        ("import npga_service.process.worker", "torch pyarrow sklearn"),
         ("import npga.sklearn", "torch"),
     ],
 )

@@ -22,7 +22,7 @@ def serve(
     models: Models = STORE,
 ) -> None:
     """Serve the store's models over HTTP."""
-    from npga_service.server import serve
+    from npga_service.process.supervisor import serve
     from npga_service.settings import Settings
 
     given = {
@@ -45,7 +45,7 @@ def demo(
 ) -> None:
     """Train on the embedded digits, then serve them."""
     from npga.store.versions import Store
-    from npga_service.server import serve
+    from npga_service.process.supervisor import serve
     from npga_service.settings import Settings
 
     settings, store = Settings.read(models=models, host=host, port=port), Store(models)

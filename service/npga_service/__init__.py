@@ -1,1 +1,4 @@
-"""The HTTP service. `inference.py` is a request's path; the other modules are its stations."""
+"""The service, in three layers: `process` runs `protocols`, which are the two ends of `engine`.
+
+All three stand on the settings, logs and metrics beside this file.
+"""

@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from npga.errors import InputError
@@ -11,12 +20,22 @@ from npga.inputs.limits import MAX_PIXELS
 from npga.machine import cpu_count
 
 
+def _unless_service_link(value: Any) -> Any:
+    """Beside a Service called npga, Kubernetes sets NPGA_PORT=tcp://ADDRESS:PORT in every pod."""
+    if isinstance(value, str) and value.startswith(("tcp://", "udp://", "sctp://")):
+        raise PydanticUseDefault
+    return value
+
+
+type Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_service_link)]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NPGA_", env_ignore_empty=True, frozen=True)
 
     models: Path = Path("models")
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    port: Port = 8000
     workers: PositiveInt | None = None
     threads: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -24,15 +43,20 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     access_log: bool = False
 
+    max_connections: PositiveInt = 10_000
+    max_header_bytes: PositiveInt = 64 << 10
     max_body_bytes: PositiveInt = 128 << 20
     max_items: PositiveInt = 4096
     max_pixels: PositiveInt = MAX_PIXELS
     max_json_depth: PositiveInt = 16
     max_json_values: PositiveInt = 10_000_000
+    header_seconds: PositiveFloat = 20
     body_seconds: PositiveFloat = 60
 
     queue_rows: PositiveInt = 8192
     queue_bytes: PositiveInt = 512 << 20
+    decode_bytes: PositiveInt = 512 << 20
+    hang_seconds: PositiveFloat = 120
     pinned_models: PositiveInt = 4
     poll_seconds: PositiveFloat = 0.25
     drain_seconds: NonNegativeInt = 1

@@ -1,0 +1,127 @@
+"""The supervising process: it holds the port, and replaces any worker that dies."""
+
+import multiprocessing
+import os
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from npga.errors import NotFoundError, SetupError
+from npga_service import logs
+from npga_service.board import Board
+from npga_service.protocols.http.connection import Connection
+from npga_service.settings import Settings
+
+_WORKER_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # Workers multiply nothing in numpy.
+    # An image in one block goes back to the system when freed. In many, each thread keeps some.
+    "PILLOW_BLOCK_SIZE": "1024m",
+    "ORT_DISABLE_TELEMETRY": "1",  # Its function for this is too late for the first event.
+}
+
+
+def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: None) -> None:
+    """Serve until a signal to stop. `announce` gets the URL once connections are accepted."""
+    if not settings.models.is_dir():
+        raise NotFoundError(
+            f"there is no model store at {settings.models}; run npga train or npga demo"
+        )
+    os.environ.update(_WORKER_ENVIRONMENT | os.environ)
+    settings = settings.model_copy(update={"device": _settle_device(settings)})
+    _allow_open_files(2 * settings.max_connections)
+    with _listen(settings) as listener, Board[Any].create() as totals, Board[Any].create() as loads:
+        config = uvicorn.Config(
+            partial(_start_worker, settings, os.getpid(), totals, loads),
+            factory=True,
+            workers=settings.worker_count,
+            lifespan="on",
+            http=partial(Connection, settings),  # type: ignore[arg-type]
+            ws="none",
+            log_config=logs.CONFIG,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # Longer than load balancers keep an idle connection.
+            timeout_lame_duck=settings.drain_seconds,
+            timeout_graceful_shutdown=25,
+            timeout_worker_healthcheck=30,
+        )
+        supervisor = _Supervisor(config, [listener])
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        workers, threads = settings.worker_count, settings.thread_count
+        logs.event("listening", url=url, device=settings.device, workers=workers, threads=threads)
+        announce(url)
+        supervisor.run()
+    if any(worker.exitcode == uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes):
+        raise SetupError("a worker could not start; the log above has the cause")
+
+
+class _Supervisor(Multiprocess):
+    """A hang-up stops the service, as it does other commands, unless nohup has said otherwise."""
+
+    def __init__(self, config: uvicorn.Config, sockets: list[socket.socket]) -> None:
+        nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        super().__init__(config, sockets)
+        if nohup:
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    handle_hup = handle_quit = Multiprocess.handle_term
+
+
+def _settle_device(settings: Settings) -> str:
+    """The number of workers depends on it. A passing process looks, and keeps no GPU memory."""
+    if settings.device == "cpu" or (settings.device == "auto" and not _has_cuda_build()):
+        return "cpu"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_working_device, settings).result()
+
+
+def _has_cuda_build() -> bool:
+    spec = find_spec("onnxruntime")
+    return bool(spec and spec.origin and any(Path(spec.origin).parent.glob("capi/*_cuda*")))
+
+
+def _working_device(settings: Settings) -> str:
+    from npga.runtime.sessions import CPU, choose_provider
+
+    return "cpu" if choose_provider(settings.device) == CPU else "cuda"
+
+
+def _allow_open_files(wanted: int) -> None:
+    """The usual soft limit is 1,024, and each connection is a file."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
+def _listen(settings: Settings) -> socket.socket:
+    try:
+        return socket.create_server(
+            (settings.host, settings.port),
+            family=socket.AF_INET6 if ":" in settings.host else socket.AF_INET,
+            backlog=2048,
+            dualstack_ipv6=settings.host == "::" and socket.has_dualstack_ipv6(),
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise SetupError(f"cannot listen on {settings.host}:{settings.port}: {cause}") from None
+
+
+def _start_worker(*arguments: Any) -> object:
+    """Imported in the workers alone, so that the supervisor stays small and starts at once."""
+    from npga_service.process.worker import Worker
+
+    return Worker(*arguments).app

@@ -1,0 +1,1 @@
+"""The two ends of a request, for each protocol that the service speaks."""

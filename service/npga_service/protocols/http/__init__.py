@@ -1,0 +1,1 @@
+"""What the protocols over HTTP share: connections, bodies, the key and errors."""

@@ -1,0 +1,91 @@
+"""Inference routes. They are declared to FastAPI, which documents them, and run without it.
+
+Such a route's function takes the path's and the query's parameters, and returns a `Call`.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi.routing import APIRoute
+
+from npga.errors import FingerprintError, InputError
+from npga.runtime.model import Model
+from npga_service.engine.inference import Engine, Writer
+from npga_service.engine.samples import Samples
+from npga_service.protocols.http.exchange import Exchange
+from npga_service.settings import Settings
+
+_TIMING = b"decode;dur=%.2f, wait;dur=%.2f, inference;dur=%.2f"
+
+
+@dataclass(slots=True)
+class Answer(Writer):
+    media_type: bytes
+    assemble: Callable[[list[Any], int], Sequence[bytes]]
+    """From the written slices and the number of rows, to the pieces of the body."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Which model a request wants, and how to read its body and write its answer."""
+
+    name: str | None
+    version: int | None
+    parse: Callable[[Exchange, bytes, Model, Settings], tuple[Samples, Answer]]
+    fingerprint: str | None = None
+
+
+async def answer(engine: Engine, exchange: Exchange, call: Call) -> None:
+    settings = engine.settings
+    with engine.admit(exchange.length) as ticket:
+        model = await engine.catalog.get(call.name, call.version)
+        exchange.tags += _model_headers(model.reference, model.fingerprint, model.precision)
+        if call.fingerprint not in (None, model.fingerprint):
+            raise FingerprintError(
+                f"{model.reference} has the fingerprint {model.fingerprint}, not the "
+                "one asked for; its codes are not comparable with those of that model"
+            )
+        result = await engine.infer(
+            ticket,
+            model,
+            await exchange.read_body(ticket, settings.max_body_bytes),
+            partial(call.parse, exchange),
+        )
+        decoding, waiting, running = result.seconds
+        timing = _TIMING % (1e3 * decoding, 1e3 * waiting, 1e3 * running)
+        exchange.tags.append((b"server-timing", timing))
+        pieces = result.writer.assemble(result.slices, result.rows)
+        await exchange.answer(200, result.writer.media_type, pieces, settings.body_seconds)
+
+
+def match(routes: Sequence[APIRoute], path: str) -> tuple[str, Callable[[bytes], Call]] | None:
+    """The name of this path's route in metrics, and what takes a query to its call."""
+    for route in routes:
+        if found := route.path_regex.match(path):
+            bound = partial(route.endpoint, **found.groupdict())
+            parameters = inspect.signature(route.endpoint).parameters
+            known = [name for name in parameters if name not in bound.keywords]
+            return route.name, lru_cache(64)(partial(_call, bound, known))
+    return None
+
+
+def _call(endpoint: Callable[..., Call], known: list[str], query: bytes) -> Call:
+    pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True) if known else []
+    given = dict(pairs)
+    # A misspelt ?model= must not quietly get the default model's codes.
+    if len(given) < len(pairs) or not given.keys() <= set(known):
+        raise InputError(f"this path takes the parameters {', '.join(known)}, once each")
+    return endpoint(**given)
+
+
+@lru_cache(64)
+def _model_headers(reference: str, fingerprint: str, precision: str) -> list[tuple[bytes, bytes]]:
+    return [
+        (b"npga-model", reference.encode()),
+        (b"npga-fingerprint", fingerprint.encode()),
+        (b"npga-precision", precision.encode()),
+    ]

@@ -1,0 +1,23 @@
+"""Errors as documents: RFC 9457, or under /v2 that protocol's own form."""
+
+from http import HTTPStatus
+
+import orjson
+
+JSON, PROBLEM = b"application/json", b"application/problem+json"
+
+
+def problem(
+    path: str, status: int, kind: str, detail: str, index: int | None = None
+) -> tuple[bytes, bytes]:
+    """An error's media type and body."""
+    detail = detail.encode(errors="replace").decode()
+    if path.startswith("/v2"):
+        return JSON, orjson.dumps({"error": detail if index is None else f"item {index}: {detail}"})
+    document = {
+        "type": f"urn:npga:{kind}",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+    }
+    return PROBLEM, orjson.dumps(document if index is None else document | {"index": index})

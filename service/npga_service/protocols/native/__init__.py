@@ -1,0 +1,1 @@
+"""Our own protocol: /encode, /classify and /models."""
