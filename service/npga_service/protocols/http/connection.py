@@ -5,6 +5,7 @@ This is the one module that uses uvicorn's insides, and the reason for the bound
 
 import asyncio
 import heapq
+import math
 import resource
 from collections.abc import Sequence
 from time import monotonic
@@ -25,25 +26,30 @@ CLOSE = (b"connection", b"close")
 
 
 class Connection(HttpToolsProtocol):
-    """It has uvicorn's one timer running whenever no request is in hand."""
+    """It has a deadline whenever no request is in hand.
+
+    One timer looks at that now and then. uvicorn's way, a timer for each request, costs more.
+    """
 
     def __init__(self, settings: Settings, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
         self._settings, self._max_head = settings, settings.max_header_bytes
         self._last_request = monotonic()
+        self._deadline = self._last_request + settings.header_seconds
         self._pending = 0
         """Bytes read since the last read that ended a head or held a piece of a body."""
         self._timed_head: object = None
         self._refused = False
+        self._timer: asyncio.Handle
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._start_timer()
+        self._keep_time()
         self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._unset_keepalive_if_required()
+        self._timer.cancel()
 
     def data_received(self, data: bytes | memoryview) -> None:
         self._pending += len(data)
@@ -66,20 +72,20 @@ class Connection(HttpToolsProtocol):
             if size > self._max_head:
                 self._refuse_long_head()
                 raise httptools.HttpParserError  # The only way to stop the parser.
-        self._pending, self._last_request = 0, monotonic()
-        self._unset_keepalive_if_required()
+        self._pending, self._last_request, self._deadline = 0, monotonic(), math.inf
         HttpToolsProtocol.on_headers_complete(self)
 
     def on_body(self, body: bytes) -> None:
         self._pending = 0
         HttpToolsProtocol.on_body(self, body)
 
-    def timeout_keep_alive_handler(self) -> None:
-        if self._awaits_head() and not self._refused:
-            seconds = self._settings.header_seconds
-            self._refuse(408, "SlowRequestError", f"the headers took over {seconds:g} seconds")
+    def on_response_complete(self) -> None:
+        if self.pipeline:
+            super().on_response_complete()
         else:
-            self.transport.abort()  # `close` would wait for a caller who does not read.
+            self._deadline = monotonic() + self.timeout_keep_alive
+            if not self.transport.is_closing():
+                self.flow.resume_reading()
 
     def _should_upgrade(self) -> bool:
         """Makes uvicorn pass over a request that offers any upgrade. It is then parsed anew."""
@@ -100,7 +106,7 @@ class Connection(HttpToolsProtocol):
             self._refuse_long_head()
         elif self._timed_head is not self.scope and self._awaits_head():
             self._timed_head = self.scope
-            self._start_timer()
+            self._deadline = monotonic() + self._settings.header_seconds
 
     def _awaits_head(self) -> bool:
         """Whether a request has begun, and its head is all that this connection waits for."""
@@ -108,11 +114,16 @@ class Connection(HttpToolsProtocol):
             return self.scope is not None
         return self.cycle.response_complete and self.cycle.scope is not self.scope
 
-    def _start_timer(self) -> None:
-        self._unset_keepalive_if_required()
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self._settings.header_seconds, self.timeout_keep_alive_handler
-        )
+    def _keep_time(self) -> None:
+        seconds = self._settings.header_seconds
+        if monotonic() >= self._deadline:
+            if self._refused or not self._awaits_head():
+                self.transport.abort()  # `close` would wait for a caller who does not read.
+                return
+            self._refuse(408, "SlowRequestError", f"the headers took over {seconds:g} seconds")
+        # No deadline is ever set nearer than these, so none is missed.
+        pause = min(self._deadline - monotonic(), seconds, self.timeout_keep_alive)
+        self._timer = self.loop.call_later(pause, self._keep_time)
 
     def _refuse_long_head(self) -> None:
         self._refuse(
@@ -134,7 +145,7 @@ class Connection(HttpToolsProtocol):
             cycle.message_event.set()
         self.transport.write(_message(status, self.server_state.default_headers + headers, [body]))
         self.transport.write_eof()
-        self._start_timer()
+        self._deadline = monotonic() + self._settings.header_seconds
 
     def _make_room(self) -> None:
         """Past the limit, those that have waited longest for their callers are closed."""
