@@ -28,6 +28,8 @@ type Plan[T] = Generator[httpx.Request | float, httpx.Response | httpx.Transport
 _NPY = "application/x-npy"
 _REQUEST_BYTES = 4 << 20
 _REQUEST_ROWS = 1024
+_REQUEST_MS = 1000
+"""Of one core's inference: a small share of both the service's queue and the timeout."""
 _RETRIED = (408, 429, 502, 503, 504)
 POOL = httpx.Limits(max_connections=100, max_keepalive_connections=100)
 """With fewer kept alive, httpx closes spare connections that another thread has just been given."""
@@ -83,6 +85,8 @@ class _Planner:
         spec: InputSpec = TypeAdapter(InputSpec).validate_python(about.get("rule", about["input"]))
         room = min(_REQUEST_BYTES, listed["limits"]["max_body_bytes"] - 256)
         fitting = room // (raw_dtype(spec).itemsize * math.prod(spec.shape))
+        if cost := about.get("cost"):
+            fitting = min(fitting, int(_REQUEST_MS / cost["inference_ms"]))
         rows = max(1, min(fitting, listed["limits"]["max_items"], _REQUEST_ROWS))
         return Pin(
             about["name"], about["version"], about["fingerprint"], spec, about["parts"], rows

@@ -15,8 +15,7 @@ from platformdirs import user_cache_path
 from npga.errors import SetupError
 
 _EXTRAS = {
-    "train": ("torch", "sklearn", "safetensors", "jinja2"),
-    "pretrained": ("transformers", "onnxscript"),
+    "train": ("torch", "sklearn", "safetensors", "jinja2", "onnxscript", "transformers", "timm"),
     "ray": ("ray",),
 }
 

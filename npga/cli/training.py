@@ -3,15 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from npga.cli.options import STORE, Data, DataDir, Models, Split
 from npga.errors import InputError
-
-if TYPE_CHECKING:
-    from npga.store.manifest import Manifest
 
 Names = list[str] | None
 
@@ -46,6 +43,9 @@ def train(
     ] = None,
     config: Annotated[Path | None, Option(envvar="NPGA_CONFIG", help="A TOML file.")] = None,
     minutes: Annotated[float | None, Option(envvar="NPGA_MINUTES", help="A time budget.")] = None,
+    max_ms: Annotated[
+        float | None, Option(help="The most that one image may cost to serve, on one core.")
+    ] = None,
     seed: Annotated[int | None, Option(envvar="NPGA_SEED", help="[default: 0]")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(envvar="NPGA_DEVICE")] = None,
     promote: Annotated[bool, Option("--promote", help="Serve the new version.")] = False,
@@ -55,6 +55,7 @@ def train(
     models: Models = STORE,
 ) -> None:
     """Train a model, and add it to the store as a new version."""
+    from npga.cli.summary import summary
     from npga.cli.terminal import Terminal
     from npga.datasets import open_data
     from npga.machine import keep_freed_memory, require_extra
@@ -77,7 +78,8 @@ def train(
     if backbone and not encoder and read_config(config).recipe.get("encoder") not in ON_BACKBONES:
         encoder = ON_BACKBONES[0]
     recipe = _given(encoder=encoder, backbone=backbone)
-    changes = _given(seed=seed, device=device, minutes=minutes, columns=columns, recipe=recipe)
+    changes = _given(seed=seed, device=device, minutes=minutes, max_ms=max_ms)
+    changes |= {"columns": columns, "recipe": recipe}
     partners = [{"backbone": name} for name in partner] if partner else None
     settings = read_config(config, changes | _given(partners=partners))
     store.check_writable()
@@ -92,7 +94,7 @@ def train(
             return
         if promote:
             store.promote(name, published.version)
-        terminal.say(_summary(published.manifest))
+        terminal.say(summary(published.manifest))
         terminal.say(f"Report: {store.folder(name, published.version) / 'report.html'}")
         if not (promote or store.versions(name) == [published.version]):
             terminal.say(f"To serve this version: npga promote {name} {published.version}")
@@ -108,36 +110,3 @@ def _name_from(data: str) -> str:
     path = Path(data).absolute()
     stem = path.parent.name if path.stem.lower() == "train" else path.stem
     return re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:64] or "model"
-
-
-def _summary(manifest: Manifest) -> str:
-    recipe, metrics, int8 = manifest.config["recipe"], manifest.metrics, manifest.int8
-    chose = [
-        f"{recipe['encoder']} encoder",
-        f"{manifest.units} units",
-        f"{recipe['steps']:,} steps",
-    ]
-    if "backbone" in recipe:
-        chose[0] += f" on {recipe['backbone']}"
-    elif manifest.input.kind == "images":
-        chose += [
-            f"{manifest.input.width}x{manifest.input.height} pixels",
-            f"{recipe['normalisation']} normalisation",
-        ]
-        chose += [name for name in ("flip", "rotate") if recipe[name]]
-    elif recipe["normalisation"] == "classes":
-        chose.append("distances from the classes")
-    for partner in manifest.config.get("partners", ()):
-        chose.append(f"and a {partner['encoder']} partner on {partner['backbone']}")
-    lines = [
-        f"Chose: {', '.join(chose)}.",
-        f"Error: {1 - metrics['accuracy']:.2%}, against {1 - metrics['baseline_accuracy']:.2%} "
-        f"for logistic regression on the input ({metrics['method']}).",
-    ]
-    if int8:
-        worst = max(distance.mean for distance in int8.distances.values())
-        lines.append(
-            f"int8 {'passed' if int8.passed else 'failed, so float32 will be served'}: "
-            f"codes within {worst:.1%} on average, {int8.agreement:.1%} of predictions the same."
-        )
-    return "\n".join(lines)

@@ -31,6 +31,8 @@ from npga.store.versions import Store
 
 _RUN_BYTES = 1 << 20
 """The input of one run. onnxruntime keeps the memory of its largest run for good."""
+_RUN_ROWS, _RUN_MS = 256, 50
+"""The service lets other requests in between runs."""
 
 
 def load(
@@ -71,7 +73,9 @@ class Model:
             raise InputError(f"model {self.name!r} has no int8 graph; use precision auto")
         self.precision: Precision = precision
         self.row_bytes = int(np.prod(self.spec.shape)) * self.spec.dtype.itemsize
-        self.run_rows = min(max(_RUN_BYTES // self.row_bytes, 1), 256)
+        cost = self.manifest.cost
+        in_time = int(_RUN_MS / cost.inference_ms) if cost and provider == CPU else _RUN_ROWS
+        self.run_rows = max(1, min(_RUN_BYTES // self.row_bytes, in_time, _RUN_ROWS))
         self.readouts = tuple(output.name for output in self.manifest.outputs[1:])
         self._runner = Runner(self.manifest, lambda p: self.read(GRAPHS[p]), self._start, precision)
         for name in self.manifest.checksums.keys() - {REPORT}:

@@ -49,6 +49,18 @@ class Output(Frozen):
     """One sample's."""
 
 
+class Cost(Frozen):
+    """What one sample took as served, on one core of the machine that trained the model."""
+
+    decoding_ms: float
+    """For a typical training file."""
+    inference_ms: float
+
+    @property
+    def ms(self) -> float:
+        return self.decoding_ms + self.inference_ms
+
+
 class Manifest(Frozen):
     """Neither the name nor the version is here: they belong to a store, not to the model."""
 
@@ -63,6 +75,8 @@ class Manifest(Frozen):
     outputs: tuple[Output, ...]
     """The codes, the label's readout, each factor's, and then any others."""
     int8: Int8Gate | None
+    cost: Cost | None = None
+    """Format 1 has none."""
     checksums: dict[str, str]
     config: dict[str, Any]
     metrics: dict[str, Any]

@@ -103,6 +103,8 @@ class Config(_Settings):
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     minutes: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    max_ms: PositiveFloat | None = optional()
+    """The most that one sample may cost as served, on one core of this machine."""
     search: bool = True
     folds: PositiveInt | None = None
     validation: Annotated[float, Field(gt=0, le=0.5)] | None = None

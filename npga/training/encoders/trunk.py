@@ -10,7 +10,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from npga.errors import InputError, NotFoundError
 from npga.inputs.spec import ImageSpec
-from npga.machine import require_extra
 from npga.training.config import Recipe
 from npga.training.run.context import Context
 
@@ -20,7 +19,6 @@ class Trunk(nn.Module):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        require_extra("pretrained")
         import transformers
 
         transformers.logging.set_verbosity_error()

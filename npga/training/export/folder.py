@@ -11,7 +11,6 @@ from npga.runtime.sessions import open_session
 from npga.store.manifest import (
     GRAPHS,
     MANIFEST,
-    REPORT,
     SUMMARY,
     Manifest,
     Output,
@@ -60,10 +59,11 @@ def export(ensemble: Ensemble) -> Folder:
         config=_config(ensemble),
         metrics=_metrics(ensemble),
     )
-    files[SUMMARY], report = (page.encode() for page in render_report(ensemble, manifest))
+    report = render_report(ensemble, manifest)
+    files[SUMMARY] = report[SUMMARY]  # The model opens without the owner's files.
     manifest = manifest.model_copy(update={"checksums": {n: checksum(d) for n, d in files.items()}})
     written = manifest.model_dump_json(indent=2).encode()
-    return Folder(manifest, files | {REPORT: report, MANIFEST: written})
+    return Folder(manifest, files | report | {MANIFEST: written})
 
 
 def _config(ensemble: Ensemble) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from npga.inputs.spec import Array, ImageSpec
-from npga.store.manifest import Manifest
+from npga.store.manifest import REPORT, SUMMARY, Manifest
 from npga.training.ensemble import Ensemble, Member
 from npga.training.fit.rows import at_most
 from npga.training.principal import principal_axes
@@ -26,8 +26,8 @@ _MISTAKES = 12
 _FILTERS = 24
 
 
-def render_report(ensemble: Ensemble, manifest: Manifest) -> tuple[str, str]:
-    """The page that is served, and the owner's, which adds samples, file names and filters."""
+def render_report(ensemble: Ensemble, manifest: Manifest) -> dict[str, bytes]:
+    """The page that is served, and the owner's files, which may hold samples and their names."""
     source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     template: jinja2.Template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined
@@ -40,7 +40,10 @@ def render_report(ensemble: Ensemble, manifest: Manifest) -> tuple[str, str]:
         "confusion": _confusion(label),
     }
     private = {"mistakes": list(_mistakes(main, label)), "filters": _filters(main)}
-    return template.render(shared, mistakes=[], filters=[]), template.render(shared | private)
+    return {
+        SUMMARY: template.render(shared, mistakes=[], filters=[]).encode(),
+        REPORT: template.render(shared | private).encode(),
+    }
 
 
 def _member(member: Member) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from npga.inputs.spec import InputSpec, Target
 from npga.inputs.wire import shown
 from npga.runtime.model import Model
-from npga.store.manifest import Output
+from npga.store.manifest import Cost, Output
 from npga.store.versions import parse_reference
 from npga_service.engine.inference import Engine
 from npga_service.protocols.http.schemas import PROBLEMS
@@ -34,6 +34,7 @@ class ModelInfo(BaseModel):
     outputs: list[Output]
     label: Target
     factors: list[Target]
+    cost: Cost | None
     metrics: dict[str, Any]
 
 
