@@ -1,8 +1,8 @@
 """What `fit` is given, as the trainer's data set."""
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,12 @@ def make_dataset(
         raise InputError("X, y, factors and groups must have one length")
     samples = cache(lambda spec: np.concatenate(list(to_batches(x, spec, 1024))))
     numbered = None if groups is None else np.unique(groups, return_inverse=True)[1]
-    return with_copies_grouped(Dataset(spec, samples, label, observed, numbered, roles))
+    data = Dataset(spec, samples, label, observed, numbered, roles, decoders=partial(_decoders, x))
+    return with_copies_grouped(data)
+
+
+def _decoders(x: Any, spec: InputSpec, rows: Array) -> Iterator[Callable[[], Array]]:
+    return (partial(next, to_batches(x[row : row + 1], spec, 1)) for row in rows.tolist())
 
 
 def _spec_of(x: Any, names: Sequence[str] | None) -> InputSpec:

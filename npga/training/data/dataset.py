@@ -1,6 +1,6 @@
 """A training set: samples at any resolution, with their label, factors and groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +27,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     """What was left out or decided in reading it."""
     name_of: Callable[[int], str] = lambda row: f"row {row + 1}"
+    decoders: Callable[[InputSpec, Array], Iterator[Callable[[], Array]]] = lambda *_: iter(())
+    """For each of some ascending rows, what decodes it as a batch of one. Nothing is kept."""
 
     def __post_init__(self) -> None:
         if (count := len(self.label.target.classes)) < 2:

@@ -1,7 +1,7 @@
 """A source, as a training set."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -36,6 +36,7 @@ def load_dataset(source: Source, asked: Columns) -> Dataset:
         roles=roles.of,
         notes=tuple(source.notes),
         name_of=files[0].__getitem__ if files else Dataset.name_of,
+        decoders=partial(_decoders, source),
     )
     return with_copies_grouped(data)
 
@@ -74,6 +75,12 @@ def _array_spec(source: Source, roles: Roles, asked: Columns) -> InputSpec:
 def _decode_all(source: Source, spec: InputSpec) -> Array:
     reader = Reader.bind(source, spec)
     return _mapped(map_in_order(reader.read, reader.chunks()), spec.shape)
+
+
+def _decoders(source: Source, spec: InputSpec, rows: Array) -> Iterator[Callable[[], Array]]:
+    reader, wanted = Reader.bind(source, spec), set(rows.tolist())
+    for chunk in source.chunks():
+        yield from (partial(reader.read, one) for one in chunk.slices(1) if one.start in wanted)
 
 
 def _mapped(batches: Iterable[Array], shape: tuple[int, ...]) -> Array:
