@@ -40,7 +40,7 @@ x-service: &service
   tmpfs: [/tmp]
   cap_drop: [ALL]
   restart: unless-stopped
-  stop_grace_period: 30s
+  stop_grace_period: 70s
 
 x-gpu: &gpu
   profiles: [gpu]

@@ -76,6 +76,7 @@ INFERENCE = Metric("histogram", "npga_inference_seconds", "Time to run a batch."
 BATCH_ROWS = Metric("histogram", "npga_batch_rows", "Rows in a batch.", (), _ROWS)
 QUEUE_ROWS = Metric("gauge", "npga_queue_rows", "Rows admitted and not answered.")
 QUEUE_BYTES = Metric("gauge", "npga_queue_bytes", "Bytes held for requests.")
+QUEUE_SECONDS = Metric("gauge", "npga_queue_seconds", "Work admitted and not done.")
 
 
 class Reporter:

@@ -55,6 +55,7 @@ class Settings(BaseSettings):
 
     queue_rows: PositiveInt = 8192
     queue_bytes: PositiveInt = 512 << 20
+    queue_seconds: PositiveFloat = 60  # Half of the client's timeout.
     decode_bytes: PositiveInt = 512 << 20
     hang_seconds: PositiveFloat = 120
     pinned_models: PositiveInt = 4
@@ -70,6 +71,11 @@ class Settings(BaseSettings):
             first = error.errors()[0]
             name = str(first["loc"][0])
             raise InputError(f"setting {name} (NPGA_{name.upper()}): {first['msg']}") from None
+
+    @property
+    def finish_seconds(self) -> int:
+        """How long a stopping worker has for the requests that it holds."""
+        return max(25, round(self.queue_seconds) + 5)
 
     @property
     def worker_count(self) -> int:

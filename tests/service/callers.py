@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
+
 from tests.processes import serving
-from tests.samples import pictures, saved
+from tests.samples import npy, pictures, saved
 
 PNG = saved(pictures(1)[0][0])
+NPY = "content-type: application/x-npy"
 
 
 def encode(server, query=""):
@@ -21,6 +24,11 @@ def encode(server, query=""):
 def head(length, *fields, version="1.1"):
     lines = [f"POST /encode HTTP/{version}", "host: npga", f"content-length: {length}", *fields]
     return "\r\n".join([*lines, "", ""]).encode()
+
+
+def batch(rows):
+    body = npy(np.zeros((rows, 20, 20, 3), np.uint8))
+    return head(len(body), NPY) + body
 
 
 def connect(server, sent=b""):

@@ -6,6 +6,7 @@ Workers are spawned, and so run this file again.
 import errno
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from npga.cli import main
@@ -20,6 +21,9 @@ def stalling(work, fault, seconds):
     def stall(*arguments):
         time.sleep(seconds)
         while (FAULTS / fault).exists():
+            with suppress(FileNotFoundError):
+                (FAULTS / f"{fault}.once").unlink()
+                break
             time.sleep(0.01)
         return work(*arguments)
 

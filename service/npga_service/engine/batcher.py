@@ -1,13 +1,13 @@
 """Merges concurrent requests into batches, and runs all but the quickest off the event loop.
 
 There is no timer. A batch is whatever has gathered by the time that the last one is done, so a
-lone caller never waits and batches grow with the load.
+lone caller never waits and batches grow with the load. Small requests and large ones lead batches
+by turns, so a small one waits for one slice of the large ones, however many they are.
 """
 
 import asyncio
 import math
 import threading
-from collections import deque
 from dataclasses import dataclass
 from queue import SimpleQueue
 from time import perf_counter
@@ -17,11 +17,15 @@ import numpy as np
 from npga.inputs.spec import Array
 from npga.runtime.model import Model
 from npga_service import metrics
+from npga_service.engine.pace import Pace
 
 _QUICK_SECONDS = 0.001
 """A batch this quick is run on the loop: a hand-off would add a fifth."""
 _QUICK_SECONDS_ON_ONE_CORE = 0.008
 """With no core to spare, a thread gains nothing but to let the loop in, and halves the batches."""
+
+type Ran = tuple[list[Array], float, float]
+"""A job's outputs, and when its batch started and ended."""
 
 
 @dataclass(slots=True)
@@ -29,8 +33,9 @@ class Job:
     model: Model
     outputs: tuple[str, ...]
     rows: Array
+    small: bool
     queued_at: float
-    done: asyncio.Future[tuple[list[Array], float]]
+    done: asyncio.Future[Ran]
 
     @property
     def kind(self) -> tuple[str, tuple[str, ...]]:
@@ -38,10 +43,11 @@ class Job:
 
 
 class Batcher:
-    def __init__(self, one_core: bool) -> None:
+    def __init__(self, one_core: bool, pace: Pace) -> None:
+        self._pace, self._smalls_turn = pace, True
         self._quick = _QUICK_SECONDS_ON_ONE_CORE if one_core else _QUICK_SECONDS
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[Job] = deque()
+        self._waiting: list[Job] = []
         self._busy = False
         self._latest: dict[tuple[str, tuple[str, ...]], tuple[int, float]] = {}
         """The rows and the seconds of each kind's last batch."""
@@ -52,10 +58,10 @@ class Batcher:
         self.thread.start()
 
     def run(
-        self, model: Model, outputs: tuple[str, ...], rows: Array
-    ) -> asyncio.Future[tuple[list[Array], float]]:
-        """The outputs for these rows, and their batch's seconds. Cancel it to drop the work."""
-        job = Job(model, outputs, rows, perf_counter(), self._loop.create_future())
+        self, model: Model, outputs: tuple[str, ...], rows: Array, small: bool
+    ) -> asyncio.Future[Ran]:
+        """Cancel it to drop the work."""
+        job = Job(model, outputs, rows, small, perf_counter(), self._loop.create_future())
         self._waiting.append(job)
         if not self._busy:
             self._busy = True
@@ -67,9 +73,10 @@ class Batcher:
         self.thread.join()
 
     def _dispatch(self) -> None:
-        """Send off the oldest job, with as many like it as fit in one run."""
+        """Send off the oldest job whose turn it is, with as many like it as fit in one run."""
         batch: list[Job] = []
-        rows, waiting, self._waiting = 0, self._waiting, deque()
+        waiting = sorted(self._waiting, key=lambda job: job.small != self._smalls_turn)
+        rows, self._waiting = 0, []
         for job in waiting:
             if job.done.cancelled():
                 continue
@@ -79,7 +86,7 @@ class Batcher:
                 rows += len(job.rows)
             else:
                 self._waiting.append(job)
-        self._busy = bool(batch)
+        self._busy, self._smalls_turn = bool(batch), not (batch and batch[0].small)
         if batch and not self._waiting and self._is_quick(batch[0], rows):
             self._finish(batch, perf_counter(), *_run(batch))
         elif batch:
@@ -107,11 +114,12 @@ class Batcher:
             if isinstance(results, Exception):
                 job.done.set_exception(results)
             else:
-                job.done.set_result(([result[own] for result in results], seconds))
+                job.done.set_result(([result[own] for result in results], started, ended))
         metrics.BATCH_ROWS.observe(at)
         metrics.WAITING.observe(started - batch[0].queued_at)
         metrics.INFERENCE.observe(seconds)
         self._latest[batch[0].kind] = at, seconds
+        self._pace.observe(batch[0].model, seconds / at)
         self._dispatch()
 
 

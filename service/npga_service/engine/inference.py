@@ -2,9 +2,10 @@
 
     with engine.admit(length) as ticket:
         model = await engine.catalog.get(name, version)
-        result = await engine.infer(ticket, model, body, parse)
+        samples, writer = await engine.parse(ticket, parse, body)
+        result = await engine.infer(ticket, model, samples, writer)
 
-A protocol brings the body, `parse` and the `Writer` that it returns, and sends the result.
+A protocol brings the body, `parse` and the `Writer`, and sends the result.
 """
 
 import asyncio
@@ -23,6 +24,7 @@ from npga_service.engine.admission import Admission, Ticket
 from npga_service.engine.batcher import Batcher
 from npga_service.engine.catalog import Catalog
 from npga_service.engine.decoding import INLINE_BYTES, Decoder
+from npga_service.engine.pace import Pace
 from npga_service.engine.samples import Samples, count_samples
 from npga_service.settings import Settings
 
@@ -39,12 +41,13 @@ class Writer:
 
 
 @dataclass(slots=True)
-class Result[W]:
-    writer: W
+class Result:
     slices: list[Any]
     rows: int
-    seconds: tuple[float, float, float]
-    """Spent in decoding, waiting and inference."""
+    times: tuple[float, float, float, float]
+    """When the body had come, it was decoded, its first batch started and its last one ended."""
+    running: float
+    """The seconds of its batches. Those of other requests may come between them."""
 
 
 class Engine:
@@ -52,10 +55,13 @@ class Engine:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.catalog = settings, Catalog(settings)
-        self.admission = Admission(settings.queue_rows, settings.queue_bytes)
+        self.admission = Admission(
+            settings.queue_rows, settings.queue_bytes, settings.queue_seconds
+        )
         self.draining = False
-        self._decoder = Decoder(settings)
-        self._batcher = Batcher(settings.thread_count == 1 and self.catalog.provider == CPU)
+        self._decoder, self._pace = Decoder(settings), Pace(settings)
+        one_core = settings.thread_count == 1 and self.catalog.provider == CPU
+        self._batcher = Batcher(one_core, self._pace)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -70,39 +76,40 @@ class Engine:
 
     def admit(self, length: int) -> Ticket:
         """`length` is the size that the caller gave for its body, or 0."""
-        return Ticket(self.admission, length > INLINE_BYTES)
+        return Ticket(self.admission, length if length > INLINE_BYTES else 0)
 
-    async def infer[W: Writer](
-        self,
-        ticket: Ticket,
-        model: Model,
-        body: bytes,
-        parse: Callable[[bytes, Model, Settings], tuple[Samples, W]],
-    ) -> Result[W]:
-        arrived, short_body = perf_counter(), len(body) <= INLINE_BYTES
-        if short_body:
-            samples, writer = parse(body, model, self.settings)
-        else:
-            ticket.expect_rows()
-            samples, writer = await self._decoder.in_thread(parse, body, model, self.settings)
-        del body  # The files of a form are copies, and the ticket has paid for only one.
+    async def parse[T, *A](self, ticket: Ticket, parse: Callable[[*A], T], *arguments: *A) -> T:
+        """Call it once the ticket has been charged for the whole body."""
+        ticket.arrived = perf_counter()
+        if ticket.bytes <= INLINE_BYTES:
+            return parse(*arguments)
+        ticket.expect_rows(ticket.bytes)
+        return await self._decoder.in_thread(parse, *arguments)
 
+    async def infer(self, ticket: Ticket, model: Model, samples: Samples, writer: Writer) -> Result:
+        short_body, files = ticket.bytes <= INLINE_BYTES, isinstance(samples, list)
         rows = count_samples(samples, model.spec, self.settings)
-        ticket.set_rows(rows, model.row_bytes + writer.row_bytes)
+        self._pace.check_in_time(model, rows, files)
+        row_seconds = self._pace.row_seconds(model, files)
+        ticket.set_rows(rows, model.row_bytes + writer.row_bytes, row_seconds)
+
         if (batch := self._decoder.decode_now(samples, model, short_body)) is None:
             batch = await self._decoder.decode(samples, model)
+        decoded = perf_counter()
+        metrics.DECODING.observe(decoded - ticket.arrived)
 
-        decoded, running, slices = perf_counter(), 0.0, []
+        first = running = 0.0
+        slices = []
         for at in range(0, rows, model.run_rows):  # One at a time, so that others get turns.
             piece = batch[at : at + model.run_rows]
-            results, seconds = await self._batcher.run(model, writer.outputs, piece)
+            results, start, end = await self._batcher.run(
+                model, writer.outputs, piece, ticket.small
+            )
+            ticket.work_off(len(piece) * row_seconds)
             model.check_finite(results, at)
             slices.append(writer.write_slice(results))
-            running += seconds
-
-        decoding, waiting = decoded - arrived, perf_counter() - decoded - running
-        metrics.DECODING.observe(decoding)
-        return Result(writer, slices, rows, (decoding, waiting, running))
+            first, running = first or start, running + end - start
+        return Result(slices, rows, (ticket.arrived, decoded, first, end), running)
 
     def work_in_hand(self) -> list[object]:
         """A token for each thing that a thread is doing. One that stays is a hang."""

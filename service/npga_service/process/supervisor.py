@@ -53,7 +53,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: Non
             server_header=False,
             timeout_keep_alive=75,  # Longer than load balancers keep an idle connection.
             timeout_lame_duck=settings.drain_seconds,
-            timeout_graceful_shutdown=25,
+            timeout_graceful_shutdown=settings.finish_seconds,
             timeout_worker_healthcheck=30,
         )
         supervisor = _Supervisor(config, [listener])

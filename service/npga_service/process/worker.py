@@ -83,6 +83,7 @@ class Worker:
     def _report(self) -> None:
         metrics.QUEUE_ROWS.observe(self._engine.admission.rows)
         metrics.QUEUE_BYTES.observe(self._engine.admission.bytes)
+        metrics.QUEUE_SECONDS.observe(self._engine.admission.seconds)
         self._reporter.post()
 
     def _scrape(self) -> bytes:

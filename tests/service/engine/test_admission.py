@@ -7,10 +7,8 @@ from PIL import Image
 
 import npga
 from tests.processes import eventually, serving
-from tests.samples import npy, saved
-from tests.service.callers import PNG, connect, encode, fault, faulty, head, reply
-
-NPY = "content-type: application/x-npy"
+from tests.samples import saved
+from tests.service.callers import NPY, PNG, batch, connect, encode, fault, faulty, head, reply
 
 
 @pytest.fixture(scope="module")
@@ -22,11 +20,6 @@ def faults(tmp_path_factory):
 def narrow(store, faults):
     with faulty(store.root, faults, queue_rows=64) as server:
         yield server
-
-
-def batch(rows):
-    body = npy(np.zeros((rows, 20, 20, 3), np.uint8))
-    return head(len(body), NPY) + body
 
 
 def admitted(server, stack, rows, sent):

@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 
 from npga.errors import FingerprintError, InputError
 from npga.runtime.model import Model
-from npga_service.engine.inference import Engine, Writer
+from npga_service.engine.inference import Engine, Result, Writer
 from npga_service.engine.samples import Samples
 from npga_service.protocols.http.exchange import Exchange
 from npga_service.settings import Settings
@@ -49,17 +49,19 @@ async def answer(engine: Engine, exchange: Exchange, call: Call) -> None:
                 f"{model.reference} has the fingerprint {model.fingerprint}, not the "
                 "one asked for; its codes are not comparable with those of that model"
             )
-        result = await engine.infer(
-            ticket,
-            model,
-            await exchange.read_body(ticket, settings.max_body_bytes),
-            partial(call.parse, exchange),
-        )
-        decoding, waiting, running = result.seconds
-        timing = _TIMING % (1e3 * decoding, 1e3 * waiting, 1e3 * running)
-        exchange.tags.append((b"server-timing", timing))
-        pieces = result.writer.assemble(result.slices, result.rows)
-        await exchange.answer(200, result.writer.media_type, pieces, settings.body_seconds)
+        body = await exchange.read_body(ticket, settings.max_body_bytes)
+        samples, writer = await engine.parse(ticket, call.parse, exchange, body, model, settings)
+        del body  # The files of a form are copies, and the ticket has paid for only one.
+        result = await engine.infer(ticket, model, samples, writer)
+        exchange.tags.append((b"server-timing", _timing(result)))
+        pieces = writer.assemble(result.slices, result.rows)
+        await exchange.answer(200, writer.media_type, pieces, settings.body_seconds)
+
+
+def _timing(result: Result) -> bytes:
+    arrived, decoded, _, ended = result.times
+    decoding, waiting = decoded - arrived, ended - decoded - result.running
+    return _TIMING % (1e3 * decoding, 1e3 * waiting, 1e3 * result.running)
 
 
 def match(routes: Sequence[APIRoute], path: str) -> tuple[str, Callable[[bytes], Call]] | None:

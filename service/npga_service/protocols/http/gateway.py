@@ -99,7 +99,9 @@ class Gateway:
             error = NpgaError("the service failed; its log has the cause, under this request's id")
         if exchange.status:
             return
-        if error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+        if error.status == HTTPStatus.TOO_MANY_REQUESTS:
+            exchange.tags.append((b"retry-after", b"%d" % self._engine.admission.retry_seconds))
+        elif error.status == HTTPStatus.SERVICE_UNAVAILABLE:
             exchange.tags.append((b"retry-after", b"1"))
         path, kind = exchange.scope["path"], type(error).__name__
         media_type, body = problem(path, error.status, kind, error.detail, error.index)
