@@ -5,7 +5,7 @@ import math
 import os
 import random
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
@@ -17,9 +17,10 @@ from pydantic import TypeAdapter
 
 from npga import errors
 from npga.inputs.arrays import npy_header, read_npy
-from npga.inputs.batches import to_batches
-from npga.inputs.spec import Array, InputSpec
-from npga.inputs.wire import as_raw, raw_dtype
+from npga.inputs.batches import to_batches, to_values
+from npga.inputs.rows import as_cells, to_input
+from npga.inputs.spec import Array, InputSpec, RowSpec
+from npga.inputs.wire import as_raw, raw_dtype, raw_shape
 from npga.runtime.predictions import Prediction
 
 type Plan[T] = Generator[httpx.Request | float, httpx.Response | httpx.TransportError | None, T]
@@ -28,6 +29,8 @@ type Plan[T] = Generator[httpx.Request | float, httpx.Response | httpx.Transport
 _NPY = "application/x-npy"
 _REQUEST_BYTES = 4 << 20
 _REQUEST_ROWS = 1024
+_CELL_BYTES = 40
+"""Room for a number or a date in JSON."""
 _REQUEST_MS = 1000
 """Of one core's inference: a small share of both the service's queue and the timeout."""
 _RETRIED = (408, 429, 502, 503, 504)
@@ -84,7 +87,7 @@ class _Planner:
             )
         spec: InputSpec = TypeAdapter(InputSpec).validate_python(about.get("rule", about["input"]))
         room = min(_REQUEST_BYTES, listed["limits"]["max_body_bytes"] - 256)
-        fitting = room // (raw_dtype(spec).itemsize * math.prod(spec.shape))
+        fitting = room // _sample_bytes(spec)
         if cost := about.get("cost"):
             fitting = min(fitting, int(_REQUEST_MS / cost["inference_ms"]))
         rows = max(1, min(fitting, listed["limits"]["max_items"], _REQUEST_ROWS))
@@ -117,15 +120,13 @@ class _Planner:
             self.pin = self.pin or found  # Of concurrent first calls, the first to answer wins.
         pin, answers, start = self.pin, [], 0
         query |= {"model": f"{pin.name}:{pin.version}", "fingerprint": pin.fingerprint}
-        headers = {"content-type": _NPY, "accept": accept}
-        for batch in to_batches(inputs, pin.spec, pin.rows):
-            raw = as_raw(batch, pin.spec)
-            body = npy_header(raw.shape, raw.dtype) + raw.tobytes()
+        for count, media_type, body in _bodies(inputs, pin):
+            headers = {"content-type": media_type, "accept": accept}
             answer = yield from self._call(
                 "POST", path, start, params=query, headers=headers, content=body
             )
             answers.append(answer.content)
-            start += len(batch)
+            start += count
         return pin, answers
 
     def _call(self, method: str, path: str, start: int = 0, **request: Any) -> Plan[httpx.Response]:
@@ -221,6 +222,33 @@ class AsyncClient(_Planner):
             else:
                 await asyncio.sleep(step)
         return step[0]
+
+
+def _sample_bytes(spec: InputSpec) -> int:
+    """The most that one sample adds to a request."""
+    if isinstance(spec, RowSpec) and spec.has_text:
+        longest = (max(map(len, map(orjson.dumps, c.names)), default=0) for c in spec.categories)
+        return _CELL_BYTES * len(spec.columns) + sum(longest)
+    return raw_dtype(spec).itemsize * math.prod(raw_shape(spec))
+
+
+def _bodies(inputs: Any, pin: Pin) -> Iterator[tuple[int, str, bytes]]:
+    """Each request's number of samples, its media type and its body."""
+    if not isinstance(spec := pin.spec, RowSpec):
+        for batch in to_batches(inputs, spec, pin.rows):
+            yield _as_npy(as_raw(batch, spec))
+        return
+    values = to_values(inputs, spec)
+    to_input(values, spec)  # A faulty row is found before any is sent.
+    for rows in (values[at : at + pin.rows] for at in range(0, len(values), pin.rows)):
+        if spec.has_text:
+            yield len(rows), "application/json", orjson.dumps({"rows": as_cells(rows, spec)})
+        else:
+            yield _as_npy(rows.astype(raw_dtype(spec), copy=False))
+
+
+def _as_npy(raw: Array) -> tuple[int, str, bytes]:
+    return len(raw), _NPY, npy_header(raw.shape, raw.dtype) + raw.tobytes()
 
 
 def _advance[T](

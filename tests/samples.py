@@ -1,6 +1,7 @@
 """Small data sets with known answers, and their bytes as users would send them."""
 
 import io
+import zipfile
 
 import numpy as np
 from PIL import Image
@@ -84,3 +85,45 @@ def write_table(path, columns):
     lines = [columns, *zip(*columns.values(), strict=True)]
     path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines), encoding="utf-8")
     return path
+
+
+def mixed_rows(count, seed=0):
+    """A table of text as people keep it. The label shows in `site`, and nowhere else."""
+    random = np.random.default_rng(seed)
+    kinds = np.arange(count) % 3
+    sites = np.array([["North", "Coast"], ["South", "Hills"], ["East", "Delta"]])
+    days = np.datetime64("2021-01-01") + random.integers(0, 1000, count).astype("m8[D]")
+    return {
+        "site": sites[kinds, random.integers(0, 2, count)],
+        "age": [
+            random.choice(["", "NA"]) if i % 7 == 0 else str(20 + i % 41) for i in range(count)
+        ],
+        "seen": [day.item().strftime("%d/%m/%Y") for day in days],
+        "paid": random.choice(["True", "False"], count),
+        "name": [f"person {i}" for i in range(count)],
+        "label": SHAPES[kinds],
+    }
+
+
+def write_workbook(path, sheets, merged=()):
+    """The least that makes an .xlsx file."""
+
+    def cell(value):
+        text = f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+        return "<c/>" if value is None else text if type(value) is str else f"<c><v>{value}</v></c>"
+
+    listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+    link = '<Relationship Id="{0}" Type="x/worksheet" Target="worksheets/{0}.xml"/>'
+    merges = "".join(f'<mergeCells><mergeCell ref="{cells}"/></mergeCells>' for cells in merged)
+    links = "".join(map(link.format, sheets))
+    with zipfile.ZipFile(path, "w") as file:
+        main = (
+            '<Relationship Id="a" Type="x/relationships/officeDocument" Target="xl/workbook.xml"/>'
+        )
+        file.writestr("_rels/.rels", f"<Relationships>{main}</Relationships>")
+        file.writestr("xl/workbook.xml", f"<workbook><sheets>{listed}</sheets></workbook>")
+        file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            sheet = f"<worksheet><sheetData>{data}</sheetData>{merges}</worksheet>"
+            file.writestr(f"xl/worksheets/{name}.xml", sheet)

@@ -31,6 +31,15 @@ def test_the_defaults_do_well_on_an_ordinary_table():
     assert NPGAClassifier().fit(x, y).score(test_x, test_y) > 0.95
 
 
+def test_a_frame_may_hold_text_dates_and_gaps(tmp_path):
+    table = samples.write_table(tmp_path / "t.csv", samples.mixed_rows(120))
+    x = pd.read_csv(table, parse_dates=["seen"], dayfirst=True).drop(columns="name")
+    y = x.pop("label")
+    fitted = NPGAClassifier("linear", search=False).fit(x[:90].astype({"site": "category"}), y[:90])
+    assert fitted.score(x[90:], y[90:]) == 1
+    assert [each.column for each in fitted.manifest_.input.dates] == ["seen"]
+
+
 def test_factors_are_routed_through_a_grid_search_and_frames_come_out():
     frame = pd.DataFrame(samples.rows(90)[1])
     x, factors = frame[list("abcdefghi")], frame[["angle", "size"]]

@@ -28,7 +28,7 @@ def train(
     ] = None,
     ignore: Annotated[Names, Option(metavar="COL", help="Leave this column out.")] = None,
     feature: Annotated[
-        Names, Option(metavar="COL", help="Use it, although it looks like an identifier.")
+        Names, Option(metavar="COL[:discrete]", help="Use it, whatever it looks like.")
     ] = None,
     encoder: Annotated[
         str | None,

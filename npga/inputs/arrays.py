@@ -8,16 +8,17 @@ import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.images import conform_levels
-from npga.inputs.pixels import refuse, takes_eight_bits, to_levels
+from npga.inputs.pixels import takes_eight_bits, to_levels
+from npga.inputs.rows import to_input, values_of_array
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
+from npga.inputs.wire import raw_shape
 
 
 def conform(batch: Array, spec: InputSpec) -> Array:
     """A batch as the graph takes it: (N, *spec.shape) of spec.dtype."""
-    if batch.dtype.kind not in "biuf":
-        raise InputError(f"the array must hold real numbers, not {batch.dtype.name}")
     if isinstance(spec, RowSpec):
-        return _conform_rows(batch, spec)
+        return to_input(row_values(batch, spec), spec)
+    _check_real(batch)
     if (
         batch.dtype == np.uint8
         and batch.shape[1:] == spec.shape
@@ -29,6 +30,13 @@ def conform(batch: Array, spec: InputSpec) -> Array:
         return batch
     images = [conform_levels(image, spec) for image in batch.reshape(-1, *batch.shape[-3:])]
     return np.array(images, np.uint8).reshape(len(batch), *spec.shape)
+
+
+def row_values(batch: Array, spec: RowSpec) -> Array:
+    _check_real(batch)
+    if batch.shape[1:] != raw_shape(spec):
+        raise _wrong_shape(batch, spec)
+    return values_of_array(batch, spec)
 
 
 def conform_image(image: Array, spec: ImageSpec) -> Array:
@@ -85,22 +93,9 @@ def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
     return stream.getvalue()
 
 
-def _conform_rows(batch: Array, spec: RowSpec) -> Array:
-    if batch.shape[1:] != spec.shape:
-        raise _wrong_shape(batch, spec)
-    if spec.centre:
-        if batch.dtype.kind == "f" and batch.dtype.itemsize < 8:
-            column = spec.columns[np.flatnonzero(spec.centre)[0]]
-            raise InputError(
-                f"column {column!r} has too many digits for {batch.dtype}; use float64"
-            )
-        batch = batch - np.array(spec.centre)
-    with np.errstate(over="ignore"):
-        rows = batch.astype(np.float32, copy=False)
-    if not (finite := np.isfinite(rows)).all():
-        column = spec.columns[np.argwhere(~finite)[0, 1]]
-        refuse(~finite.all(axis=1), f"column {column!r} is missing, infinite or too large")
-    return rows
+def _check_real(batch: Array) -> None:
+    if batch.dtype.kind not in "biuf":
+        raise InputError(f"the array must hold real numbers, not {batch.dtype.name}")
 
 
 def _channels_last(batch: Array, spec: ImageSpec) -> Array:
@@ -129,6 +124,6 @@ def _levels(batch: Array, spec: ImageSpec) -> Array:
 
 
 def _wrong_shape(batch: Array, spec: InputSpec) -> InputError:
-    wanted = ", ".join(map(str, ("N", *spec.shape)))
+    wanted = ", ".join(map(str, ("N", *raw_shape(spec))))
     advice = "; images of other sizes go as files" if isinstance(spec, ImageSpec) else ""
     return InputError(f"the array has shape {batch.shape}, but the model takes ({wanted}){advice}")

@@ -10,10 +10,11 @@ import numpy as np
 from PIL import Image
 
 from npga.errors import InputError
-from npga.inputs.arrays import conform, conform_image
+from npga.inputs.arrays import conform, conform_image, row_values
 from npga.inputs.images import decode, from_pil
 from npga.inputs.limits import MAX_PIXELS
-from npga.inputs.names import find_columns, fold
+from npga.inputs.names import find_columns
+from npga.inputs.rows import to_input, values_of_rows
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 from npga.machine import map_in_order
 
@@ -23,6 +24,25 @@ _IMAGES_PER_TASK = 32
 
 def to_batches(inputs: Any, spec: InputSpec, rows: int) -> Iterator[Array]:
     """Arrays of at most `rows` samples that the graph takes as they are, in the inputs' order."""
+    if isinstance(spec, RowSpec):
+        batch = to_input(to_values(inputs, spec), spec)
+    elif isinstance(samples := _as_samples(inputs, spec), np.ndarray):
+        batch = conform(samples, spec)
+    else:
+        yield from _image_batches(samples, spec, rows)
+        return
+    yield from (batch[at : at + rows] for at in range(0, len(batch), rows))
+
+
+def to_values(inputs: Any, spec: RowSpec) -> Array:
+    """Rows as one number for each column, before the rest of the rule."""
+    if isinstance(rows := _as_samples(inputs, spec), np.ndarray):
+        return row_values(rows, spec)
+    return values_of_rows([r if type(r) in (list, dict) else _by_name(r, spec) for r in rows], spec)
+
+
+def _as_samples(inputs: Any, spec: InputSpec) -> Array | Iterable[Any]:
+    """An array of numbers, or else the samples one by one."""
     if hasattr(inputs, "columns"):
         names = [str(name) for name in inputs.columns]
         wanted = _wanted(spec)
@@ -31,23 +51,17 @@ def to_batches(inputs: Any, spec: InputSpec, rows: int) -> Iterator[Array]:
             labels = dict(zip(names, inputs.columns, strict=True))
             inputs = inputs[[labels[name] for name in find_columns(wanted, names)]]
     if isinstance(inputs, _ONE_IMAGE):
-        inputs = [inputs]
-    elif hasattr(inputs, "__array__"):
-        inputs = np.asarray(inputs)
-    if isinstance(inputs, np.ndarray) and inputs.dtype.names:
-        inputs = [dict(zip(inputs.dtype.names, row, strict=True)) for row in inputs.tolist()]
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind not in "OUS":
-        batch = conform(inputs, spec)
-    elif not isinstance(inputs, Iterable) or isinstance(inputs, Mapping):
+        return [inputs]
+    if hasattr(inputs, "__array__"):
+        array = np.asarray(inputs)
+        if array.dtype.names:
+            return [dict(zip(array.dtype.names, row, strict=True)) for row in array]
+        if array.dtype.kind == "M":
+            array = array.astype(str)
+        return list(array) if array.dtype.kind in "OUS" and array.ndim else array
+    if not isinstance(inputs, Iterable) or isinstance(inputs, Mapping):
         raise InputError(f"give a list, an array or a data frame, not a {type(inputs).__name__}")
-    elif isinstance(spec, RowSpec):
-        batch = stack_rows(
-            inputs.tolist() if isinstance(inputs, np.ndarray) else list(inputs), spec
-        )
-    else:
-        yield from _image_batches(inputs, spec, rows)
-        return
-    yield from (batch[at : at + rows] for at in range(0, len(batch), rows))
+    return inputs
 
 
 def stack_images(
@@ -73,24 +87,8 @@ def check_whole_samples(images: int, spec: ImageSpec) -> None:
 
 
 def stack_rows(rows: Sequence[Any], spec: RowSpec) -> Array:
-    """Lists of numbers in the model's column order, or mappings from column to number."""
-    try:
-        rows = [r if type(r) in (list, dict) else _by_name(r, spec) for r in rows]
-        lists = [[r[c] for c in spec.columns] if isinstance(r, Mapping) else r for r in rows]
-        sum(map(sum, lists))  # Arithmetic refuses text, which the conversion would parse.
-        batch = np.array(lists, np.float64)
-    except KeyError, TypeError, ValueError, OverflowError:
-        batch = None
-    if batch is None or batch.shape[1:] != spec.shape:  # Go row by row, to find the fault.
-        batch = np.empty((len(rows), len(spec.columns)))
-        for i, row in enumerate(rows):
-            try:
-                batch[i] = _numbers(row, spec)
-            except InputError as error:
-                raise InputError(error.detail, i) from None
-            except OverflowError:
-                raise InputError("a number is too large", i) from None
-    return conform(batch, spec)
+    """Lists of cells in the model's column order, or mappings from column to cell."""
+    return to_input(values_of_rows(rows, spec), spec)
 
 
 def _wanted(spec: InputSpec) -> tuple[str, ...]:
@@ -116,18 +114,6 @@ def _by_name(sample: Any, spec: InputSpec) -> Any:
     if numbered or not _has_names(spec, names):
         return list(sample)
     return dict(zip(names, named.values(), strict=True))
-
-
-def _numbers(row: Any, spec: RowSpec) -> list[float]:
-    if isinstance(row, Mapping):
-        folded = {fold(str(name)): value for name, value in row.items()}
-        row = [row.get(name, folded.get(fold(name))) for name in spec.columns]
-    if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(spec.columns):
-        raise InputError(f"a row must hold {len(spec.columns)} numbers, one for each column")
-    for name, value in zip(spec.columns, row, strict=True):
-        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
-            raise InputError(f"column {name!r} is missing, or is not a number")
-    return list(row)
 
 
 def _image_batches(samples: Iterable[Any], spec: ImageSpec, rows: int) -> Iterator[Array]:

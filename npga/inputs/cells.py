@@ -1,18 +1,25 @@
-"""A table's cells as text or as numbers."""
+"""A table's columns as text or as numbers."""
 
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from npga.errors import InputError
+from npga.inputs.dates import is_day_first, parse_date
 from npga.inputs.images import is_image_name
+from npga.inputs.rows import Parse, category_parser
 from npga.inputs.sources import Chunk, Source
-from npga.inputs.spec import Array
+from npga.inputs.spec import Array, Categories
+from npga.inputs.values import MISSING, parse_number
 
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_MISSING = pa.array(sorted(MISSING))
+_YEAR_LAST = r"^\D*\d\d?[-/. ]+\d\d?[-/. ]"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
@@ -36,25 +43,60 @@ def holds_images(source: Source, name: str) -> bool:
     return name in source.image_columns or 2 * sum(map(is_image_name, cells)) > len(cells)
 
 
+def holds_only_numbers(source: Source, name: str) -> bool:
+    """Whether the first rows hold some numbers, and nothing else but gaps."""
+    values = _plain_numbers(source, source.head, name)
+    return values is not None and not np.isnan(values).all()
+
+
+def count_cells(source: Source, columns: Sequence[str]) -> dict[str, Counter[str]]:
+    """How often each cell occurs in each of these columns."""
+    counts: dict[str, Counter[str]] = {name: Counter() for name in columns}
+    for chunk in source.chunks() if columns else ():
+        for name, counter in counts.items():
+            cells, times = (
+                each.to_pylist() for each in _as_text(chunk, name).value_counts().flatten()
+            )
+            counter.update(dict(zip(cells, times, strict=True)))
+    return counts
+
+
+def day_first_in(source: Source, name: str) -> bool | None:
+    """Whether the column's dates put the day first, if any of them shows it."""
+    columns = (_as_text(chunk, name) for chunk in source.chunks())
+    year_last = (each.filter(pc.match_substring_regex(each, _YEAR_LAST)) for each in columns)
+    return is_day_first(cell for each in year_last for cell in each.unique().to_pylist())
+
+
+def dates(source: Source, chunk: Chunk, name: str, day_first: bool | None) -> Array:
+    """A column that must hold dates, as days since 1970 with NaN where one is missing."""
+    cells, cause = _as_text(chunk, name), "it is not a date, or not in the order of the others"
+    try:  # Arrow is quick, for ISO 8601 with no zone.
+        return _floats(cells.cast(pa.timestamp("us")).cast(pa.int64())) / 86_400e6
+    except pa.ArrowInvalid:
+        values, faulty = _parse_each(cells, partial(parse_date, day_first=day_first))
+    if faulty.any():
+        row = int(faulty.argmax())
+        try:
+            parse_date(cells[row].as_py(), day_first)
+        except InputError as error:
+            cause = error.detail
+        raise source.error(
+            chunk.start + row, f"column {name!r} holds {cells[row].as_py()[:40]!r}, but {cause}"
+        )
+    return values
+
+
+def places(chunk: Chunk, name: str, categories: Categories) -> Array:
+    """Each cell's place among the categories, or NaN."""
+    return _parse_each(_as_text(chunk, name), category_parser(categories))[0]
+
+
 def parse_numbers(source: Source, chunk: Chunk, name: str) -> tuple[Array, Array]:
     """A column as float64 with NaN for all else, and a mask of the cells that hold other text."""
-    column = chunk.table.column(name)
-    is_text = np.zeros(len(column), bool)
-    if _is_numeric(column.type):
-        return _floats(column), is_text
-    cells = _as_text(chunk, name)
-    if source.notation == "comma":  # Here a point may group thousands, so it must not parse.
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-    try:
-        return _floats(cells), is_text
-    except pa.ArrowInvalid:
-        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
-        lower = pc.utf8_lower(cells)
-        cells = pc.if_else(pc.equal(lower, "true"), "1", cells)
-        cells = pc.if_else(pc.equal(lower, "false"), "0", cells)
-        valid = pc.match_substring_regex(cells, _NUMBER)
-        other = pc.invert(pc.or_(valid, pc.is_in(lower, _MISSING)))
-        return _floats(pc.if_else(valid, cells, None)), other.to_numpy(zero_copy_only=False)
+    if (values := _plain_numbers(source, chunk, name)) is not None:
+        return values, np.zeros(len(values), bool)
+    return _parse_each(_as_text(chunk, name), partial(parse_number, notation=source.notation))
 
 
 def numbers(source: Source, chunk: Chunk, name: str) -> Array:
@@ -66,7 +108,8 @@ def numbers(source: Source, chunk: Chunk, name: str) -> Array:
         raise source.error(
             chunk.start + row,
             f"column {name!r} holds {text(chunk, name)[row][:40]!r}, which is not a number "
-            f"(write it with a decimal {mark}, and no units or thousands separators)",
+            f"(write it with a decimal {mark}, and no units or thousands separators; "
+            f"if the column holds categories, train with --feature {name}:discrete)",
         )
     if source.notation in ("either", "likely point"):
         _refuse_thousands(source, chunk, name, values)
@@ -88,6 +131,32 @@ def _refuse_thousands(source: Source, chunk: Chunk, name: str, values: Array) ->
             f"in column {name!r}, the point in {cells[row]} may mark decimals or thousands; "
             "save the file without thousands separators, and with commas between its cells",
         )
+
+
+def _plain_numbers(source: Source, chunk: Chunk, name: str) -> Array | None:
+    """The short cut for a column that Arrow can parse by itself."""
+    if _is_numeric((column := chunk.table.column(name)).type):
+        return _floats(column)
+    cells = _as_text(chunk, name)
+    if source.notation == "comma":  # Here a point may group thousands, so it must not parse.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return _floats(cells)
+    with suppress(pa.ArrowInvalid):
+        return _floats(pc.if_else(pc.is_in(pc.utf8_lower(cells), _MISSING), None, cells))
+    return None
+
+
+def _parse_each(cells: pa.Array, parse: Parse) -> tuple[Array, Array]:
+    """The values, with each different cell parsed once, and a mask of those that have none."""
+    encoded, parsed = cells.dictionary_encode(), []
+    for cell in encoded.dictionary.to_pylist():
+        try:
+            parsed.append(parse(cell))
+        except InputError:
+            parsed.append(None)
+    faulty, indices = np.array([value is None for value in parsed]), encoded.indices.to_numpy()
+    return np.array(parsed, np.float64)[indices], faulty[indices]
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

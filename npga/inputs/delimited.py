@@ -1,28 +1,24 @@
 """CSV and TSV files as people save them, streamed as columns of text."""
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from npga.errors import InputError
-from npga.inputs.images import is_image_name
-from npga.inputs.sources import Notation
+from npga.inputs.grids import HEAD_LINES, find_header, tidied
+from npga.inputs.values import Notation
 
-_HEAD_LINES = 200
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
-_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+_COMMA_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
+_POINT_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}([,\s']\d{2,3})+)\.\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
@@ -38,11 +34,17 @@ class Layout:
     line_bytes: int
 
 
+def open_text(path: Path) -> IO[str]:
+    """UTF-8, or the UTF-16 that Excel calls Unicode Text."""
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)), newline="")
+
+
 def sniff(path: Path) -> Layout:
     """Find the separator, the header below any title, and the decimal mark."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(islice(file, _HEAD_LINES))
+        with open_text(path) as file:
+            lines = list(islice(file, HEAD_LINES))
         parsed = {mark: _parse(lines, mark) for mark in "\t;|,"}
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
@@ -52,23 +54,14 @@ def sniff(path: Path) -> Layout:
         raise InputError(f"{path} is empty")
     delimiter = max(parsed, key=lambda mark: _regularity(parsed[mark]))
     rows = parsed[delimiter]
-    line = _find_header(rows)
-    if line is None or any(map(is_image_name, rows[line])):
-        if line is None or len(rows[line]) > 1:
-            raise InputError(f"{path} has no header row that names each column")
-        return Layout(delimiter, ["image"], line - 1, "point", max(map(len, lines)))
+    line, header = find_header(rows, str(path))
     cells = [cell for number, row in rows.items() if number > line for cell in row]
-    return Layout(delimiter, rows[line], line, _notation(cells, delimiter), max(map(len, lines)))
+    return Layout(delimiter, header, line, _notation(cells, delimiter), max(map(len, lines)))
 
 
 def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
     """The rows below the header, trimmed, without the blank ones."""
-    last: list[str] = []
-    for batch in map(_trimmed, _read_blocks(path, layout)):
-        last = [column[-1].as_py() for column in batch.columns] if len(batch) else last
-        yield batch
-    if "" in last and _TOTAL.fullmatch(next(filter(None, last))):
-        raise InputError(f"{path} ends in a row of totals, which is not a sample; remove it")
+    return tidied(_read_blocks(path, layout), str(path))
 
 
 def _read_blocks(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
@@ -80,11 +73,9 @@ def _read_blocks(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
         ragged.append(row)
         return "error"
 
-    names = [name or f"Unnamed: {i}" for i, name in enumerate(layout.header)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path} has more than one column called {repeated[0]!r}")
+    names = layout.header
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with open_text(path) as file:
             list(islice(file, layout.header_line))
             for text in _whole_rows(file, layout, path):
                 table = pyarrow.csv.read_csv(
@@ -133,6 +124,7 @@ def _whole_rows(file: IO[str], layout: Layout, path: Path) -> Iterator[str]:
 
 
 def _notation(cells: list[str], delimiter: str) -> Notation:
+    cells = [cell.strip("$€£¥₹%() \xa0") for cell in cells]
     commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
     points = [cell for cell in cells if _POINT_NUMBER.fullmatch(cell)]
     # 1,234 alone could be a thousand. Semicolons settle it: they exist to free the comma.
@@ -156,36 +148,3 @@ def _regularity(rows: dict[int, list[str]]) -> tuple[float, bool]:
     widths = Counter(len(row) for row in rows.values())
     width, count = widths.most_common(1)[0] if widths else (1, 0)
     return (count if width > 1 else 0), width > 1
-
-
-def _find_header(rows: dict[int, list[str]]) -> int | None:
-    """The first row that names every column in use, bar a saved index at the left."""
-    widths = Counter(len(row) for row in rows.values())
-    width = max(widths, key=lambda width: (widths[width], width))
-    full = {line: row for line, row in rows.items() if len(row) == width}
-    used = [i for i in range(width) if 2 * sum(bool(row[i]) for row in full.values()) > len(full)]
-    for line, row in full.items():
-        if all(row[i] for i in used[1:]):
-            return (
-                None if _is_data(row, [other for other in full.values() if other != row]) else line
-            )
-    return None
-
-
-def _is_data(row: list[str], others: list[list[str]]) -> bool:
-    """Whether each cell is a number, or a value that its column has again."""
-    names = [name for name in row if name]
-    if names == [str(i) for i in range(len(names))]:  # As pandas names columns.
-        return False
-    return all(
-        not cell or _NUMBER.fullmatch(cell) or any(other[i] == cell for other in others)
-        for i, cell in enumerate(row)
-    )
-
-
-def _trimmed(batch: pa.RecordBatch) -> pa.RecordBatch:
-    columns = [pc.utf8_trim_whitespace(column) for column in batch.columns]
-    trimmed = pa.RecordBatch.from_arrays(columns, schema=batch.schema)
-    if not pc.any(pc.equal(columns[-1], "")).as_py():
-        return trimmed
-    return trimmed.filter(reduce(pc.or_, (pc.not_equal(column, "") for column in columns)))

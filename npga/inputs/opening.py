@@ -1,9 +1,6 @@
 """A path to the source that reads it."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,8 +11,11 @@ from npga.inputs.delimited import read_delimited, sniff
 from npga.inputs.folders import open_folder
 from npga.inputs.images import is_image_file, is_image_name
 from npga.inputs.npz import open_npz
-from npga.inputs.sources import CHUNK_BYTES, CHUNK_ROWS, Source
+from npga.inputs.parquet import open_parquet
+from npga.inputs.records import open_records
+from npga.inputs.sources import Source
 from npga.inputs.splits import find_split
+from npga.inputs.workbooks import open_workbook
 
 
 def open_path(path: Path, split: str) -> Source:
@@ -23,10 +23,12 @@ def open_path(path: Path, split: str) -> Source:
     if not path.exists():
         raise NotFoundError(f"there is no file, folder or named data set {str(path)!r}")
     if not path.is_dir():
-        return replace(_open_file(path), files=(path,))
+        return replace(_open_file(path, split), files=(path,))
     found = find_split(path, split)
     source = (
-        open_folder(found.path, found.others) if found.path.is_dir() else _open_file(found.path)
+        open_folder(found.path, found.others)
+        if found.path.is_dir()
+        else _open_file(found.path, split)
     )
     beside = [str(other.relative_to(path)) for other in found.beside]
     why = "not part of" if found.path.is_dir() else "unless named in"
@@ -34,7 +36,7 @@ def open_path(path: Path, split: str) -> Source:
     return replace(source, files=found.tables, left_out={**left_out, **source.left_out})
 
 
-def _open_file(path: Path) -> Source:
+def _open_file(path: Path, split: str) -> Source:
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
             layout = sniff(path)
@@ -45,22 +47,16 @@ def _open_file(path: Path) -> Source:
                 layout.notation,
             )
         case ".parquet" | ".pq":
-            return Source(str(path), partial(_read_parquet, path), path.parent)
+            return open_parquet([path])
+        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
+            return open_workbook(path, split)
+        case ".json" | ".jsonl" | ".ndjson":
+            return open_records(path)
         case ".npz":
             return open_npz(path)
     if is_image_name(path.name) or is_image_file(str(path)):
         row = (pa.record_batch({"image": [path.name]}), None)
         return Source(str(path), lambda: iter([row]), path.parent, image_columns=("image",))
-    raise InputError(f"{path} is not a folder, an image, or a .csv, .tsv, .parquet or .npz file")
-
-
-def _read_parquet(path: Path) -> Iterator[tuple[pa.RecordBatch, None]]:
-    try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-            for name, count in Counter(file.schema_arrow.names).most_common(1):
-                if count > 1:
-                    raise InputError(f"{path} has more than one column called {name!r}")
-            rows = max(CHUNK_ROWS, CHUNK_BYTES // (8 * max(1, len(file.schema))) // 4)
-            yield from ((table, None) for table in file.iter_batches(rows, use_threads=False))
-    except pa.ArrowException as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+    raise InputError(
+        f"{path} is not a folder, an image, or a table: .csv, .tsv, .xlsx, .parquet, .jsonl or .npz"
+    )

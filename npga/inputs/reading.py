@@ -10,9 +10,10 @@ import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.arrays import conform
-from npga.inputs.cells import holds_images, numbers, text
+from npga.inputs.cells import dates, day_first_in, holds_images, numbers, places, text
 from npga.inputs.images import decode
 from npga.inputs.names import find_columns
+from npga.inputs.rows import to_input
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 
@@ -34,7 +35,8 @@ class Reader:
         if source.head.array is not None:
             return cls(source, spec, ())
         if isinstance(spec, RowSpec):
-            return cls(source, spec, tuple(find_columns(spec.columns, source.names)))
+            columns = tuple(find_columns(spec.columns, source.names))
+            return cls(source, _with_date_order_of(source, spec), columns)
         images = [name for name in source.names if holds_images(source, name)]
         if len(images) == len(spec.views) == 1:
             return cls(source, spec, tuple(images))
@@ -52,13 +54,24 @@ class Reader:
                 return conform(chunk.array, self.spec)
             if isinstance(self.spec, ImageSpec):
                 return self._read_images(chunk, self.spec)
-            return conform(self.numbers(chunk), self.spec)
+            return to_input(self.values(chunk), self.spec)
 
-    def numbers(self, chunk: Chunk) -> Array:
-        """The chunk's rows as they were written, for a model of rows."""
+    def values(self, chunk: Chunk) -> Array:
+        """For a model of rows, one number for each cell."""
+        assert isinstance(self.spec, RowSpec)
         if chunk.array is not None:
             return chunk.array
-        return np.stack([numbers(self.source, chunk, name) for name in self.columns], axis=1)
+        categories = {each.column: each for each in self.spec.categories}
+        orders = {each.column: each.day_first for each in self.spec.dates}
+
+        def read(column: str, name: str) -> Array:
+            if column in categories:
+                return places(chunk, name, categories[column])
+            if column in orders:
+                return dates(self.source, chunk, name, orders[column])
+            return numbers(self.source, chunk, name)
+
+        return np.stack([*map(read, self.spec.columns, self.columns, strict=True)], axis=1)
 
     @contextmanager
     def naming_rows(self, chunk: Chunk) -> Iterator[None]:
@@ -78,6 +91,16 @@ class Reader:
                     raise InputError(f"column {name!r} names no image", row)
                 batch[row, view] = read_image(self.source, cell, lambda data: decode(data, spec))
         return batch.reshape(len(chunk), *spec.shape)
+
+
+def _with_date_order_of(source: Source, spec: RowSpec) -> RowSpec:
+    """What the source's own dates show comes before what the training table's did."""
+    shown = (day_first_in(source, *find_columns([d.column], source.names)) for d in spec.dates)
+    ordered = (
+        each if order is None else each.model_copy(update={"day_first": order})
+        for each, order in zip(spec.dates, shown, strict=True)
+    )
+    return spec.model_copy(update={"dates": tuple(ordered)})
 
 
 def read_image[R](source: Source, cell: str, parse: Callable[[bytes], R]) -> R:

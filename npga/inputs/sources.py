@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +11,8 @@ import pyarrow as pa
 from npga.errors import InputError
 from npga.inputs.names import listing
 from npga.inputs.spec import Array, Frozen
+from npga.inputs.values import Notation
 
-type Notation = Literal["point", "comma", "likely point", "either"]
-"""The decimal mark. A file whose every point has three digits after it leaves a doubt."""
 type LeftOut = Mapping[str, Sequence[str]]
 """For each reason, the files, folders or arrays that are not read."""
 
@@ -31,7 +29,7 @@ class Columns(Frozen):
     group: str | None = None
     ignore: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
-    """Columns to use as input although they look like identifiers."""
+    """Columns to use as input whatever they look like. COL:discrete holds categories."""
     views: tuple[str, ...] = ()
     """The image columns, in order, where not all of them or not in the table's order."""
 
@@ -65,7 +63,7 @@ class Source:
     read: Callable[[], Iterator[tuple[pa.RecordBatch, Array | None]]]
     base: Path = Path()
     """Image paths are relative to this folder."""
-    notation: Notation = "point"
+    notation: Notation = "unstated"
     columns: Columns = field(default_factory=Columns)
     """The roles that hold unless the user gives others."""
     image_columns: tuple[str, ...] = ()

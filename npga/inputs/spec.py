@@ -74,21 +74,60 @@ class ImageSpec(Frozen):
         return self.model_copy(update=size)
 
 
+class Categories(Frozen):
+    """A column of text, which gives an input for each category that training saw often enough."""
+
+    column: str
+    names: tuple[str, ...]
+    """An empty cell is the category ""."""
+    shares: tuple[float, ...]
+    """Of the training rows. They are the inputs for any other category."""
+
+
+class Dates(Frozen):
+    """A column that is read as days since 1970, and gives a cosine and a sine for each cycle."""
+
+    column: str
+    day_first: bool | None = None
+    """How to read 01/02/2024, where no date beside it settles that."""
+    cycles: tuple[float, ...] = ()
+    """In days."""
+
+
 class RowSpec(Frozen):
-    """Samples of numbers, one for each named column."""
+    """Samples of cells, one for each named column."""
 
     kind: Literal["rows"] = "rows"
     columns: tuple[str, ...]
     centre: tuple[float, ...] = optional(())
-    """Taken from each row in float64, where float32 is too coarse for a column's offset."""
+    """Taken from the numeric columns in float64, where float32 is too coarse for an offset."""
+    fill: tuple[float, ...] = optional(())
+    """What stands in for an empty cell in each numeric column. Without it, one is refused."""
+    flagged: tuple[str, ...] = optional(())
+    """Columns with a further input, which is 1 where the cell is empty."""
+    dates: tuple[Dates, ...] = optional(())
+    categories: tuple[Categories, ...] = optional(())
 
     @classmethod
     def unnamed(cls, width: int) -> RowSpec:
         return cls(columns=tuple(f"x{i}" for i in range(width)))
 
     @property
+    def numeric(self) -> list[int]:
+        """The places of the columns of numbers and of dates."""
+        others = {each.column for each in self.categories}
+        return [i for i, name in enumerate(self.columns) if name not in others]
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.dates or self.categories)
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.columns),)
+        """The graph's input for one row."""
+        cycles = sum(2 * len(each.cycles) for each in self.dates)
+        one_hot = sum(len(each.names) - 1 for each in self.categories)
+        return (len(self.columns) + len(self.flagged) + cycles + one_hot,)
 
     @property
     def dtype(self) -> np.dtype[Any]:

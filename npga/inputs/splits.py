@@ -16,7 +16,7 @@ _WORDS = {
 }
 _SPLIT = re.compile(rf"(.*[^a-z])?(?:{'|'.join(f'({words})' for words in _WORDS.values())})(.*)")
 _FILLER = re.compile(r"[\W\d_]|data|set|split|images?|imgs?|files")
-_TABLES = (".csv", ".tsv", ".parquet", ".npz")
+_TABLES = (".csv", ".tsv", ".parquet", ".npz", ".xlsx", ".jsonl")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def shown(spec: InputSpec) -> dict[str, Any]:
     if isinstance(spec, ImageSpec):
         learned = bool(spec.decoding.levels or spec.decoding.reads_bands)
     else:
-        learned = bool(spec.centre)
+        learned = bool(spec.centre or spec.fill or spec.has_text)
     return fields | {"upgrade": "this model needs a newer npga client"} if learned else fields
 
 
@@ -29,15 +29,18 @@ def raw_dtype(spec: InputSpec) -> np.dtype[Any]:
     """The narrowest type that holds a sample as the user has it."""
     if isinstance(spec, ImageSpec):
         return np.dtype(np.uint8 if takes_eight_bits(spec.decoding) else np.float32)
-    return np.dtype(np.float64 if spec.centre else np.float32)
+    return np.dtype(np.float64 if spec.centre or spec.has_text else np.float32)
 
 
-def as_raw(batch: Array, spec: InputSpec) -> Array:
+def raw_shape(spec: InputSpec) -> tuple[int, ...]:
+    """One sample as the user has it: a row has one cell for each column."""
+    return spec.shape if isinstance(spec, ImageSpec) else (len(spec.columns),)
+
+
+def as_raw(batch: Array, spec: ImageSpec) -> Array:
     """Values that the rule takes to this batch of the graph's input."""
     if raw_dtype(spec) == batch.dtype:
         return batch
-    if not isinstance(spec, ImageSpec):
-        return np.asarray(batch + np.array(spec.centre))
     assert spec.decoding.levels
     middles = np.linspace(*spec.decoding.levels, 513, dtype=np.float32)[1::2]
     return np.asarray(middles[batch])

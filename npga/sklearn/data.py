@@ -11,12 +11,12 @@ import pyarrow as pa
 from PIL import Image
 
 from npga.errors import InputError
-from npga.inputs.batches import to_batches
-from npga.inputs.sources import Source
+from npga.inputs.batches import to_batches, to_values
+from npga.inputs.sources import Columns, Source, from_arrays
 from npga.inputs.spec import Array, InputSpec, RowSpec, Target
 from npga.training.data.copies import with_copies_grouped
 from npga.training.data.dataset import Dataset
-from npga.training.data.features import spec_of_rows
+from npga.training.data.features import spec_of_rows, text_columns
 from npga.training.data.roles import read_factor
 from npga.training.data.survey import Inspection, Survey, spec_of_arrays
 from npga.training.targets.base import Observed
@@ -53,8 +53,12 @@ def _decoders(x: Any, spec: InputSpec, rows: Array) -> Iterator[Callable[[], Arr
 
 
 def _spec_of(x: Any, names: Sequence[str] | None) -> InputSpec:
-    if isinstance(x, np.ndarray) and x.ndim == 2:
-        return spec_of_rows(x, RowSpec.unnamed(x.shape[1]).columns if names is None else names)
+    if getattr(x, "ndim", 0) == 2 or hasattr(x, "columns"):
+        unnamed = RowSpec.unnamed(x.shape[1])
+        kinds = unnamed if names is None else RowSpec(columns=tuple(names))
+        if hasattr(x, "columns"):
+            kinds = _kinds_in(x, kinds.columns)
+        return spec_of_rows(to_values(x, kinds), kinds)
     if not isinstance(next(iter(x)), str | os.PathLike | bytes | Image.Image):
         return spec_of_arrays(np.asarray(image)[None] for image in x)
     survey = Survey()
@@ -64,6 +68,15 @@ def _spec_of(x: Any, names: Sequence[str] | None) -> InputSpec:
         return survey.inspect(image if held else Path(image).read_bytes())
 
     return survey.spec([list(x)], inspect, ("image",))
+
+
+def _kinds_in(frame: Any, names: Sequence[str]) -> RowSpec:
+    """Every column of a data frame is a feature, and pandas' categorical ones are discrete."""
+    columns = dict(zip(names, (frame[label] for label in frame.columns), strict=True))
+    arrays = {name: np.asarray(column) for name, column in columns.items()}
+    cells = {n: a if a.dtype.kind in "biuf" else a.astype(str) for n, a in arrays.items()}
+    discrete = [name for name, column in columns.items() if str(column.dtype) == "category"]
+    return text_columns(from_arrays("X", None, cells, Columns()), names, discrete)
 
 
 def _observe_factors(factors: Any, kinds: Mapping[str, str]) -> tuple[Observed, ...]:

@@ -140,6 +140,8 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self._held.model.width(self.part)
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if hasattr(X, "columns"):  # It may hold text, dates and gaps, as any table may.
+            return validate_data(self, X, reset=reset, skip_check_array=True)
         if not _holds_images(X):
             return validate_data(self, X, reset=reset, dtype=(np.float64, np.float32))
         for name in ("feature_names_in_", "n_features_in_") if reset else ():
@@ -197,7 +199,7 @@ class NPGAClassifier(ClassifierMixin, NPGA):
 
 def _holds_images(x: Any) -> bool:
     """Anything else is a matrix, for scikit-learn's own validation."""
-    if hasattr(x, "columns") or hasattr(x, "nnz"):
+    if hasattr(x, "nnz"):
         return False
     if getattr(x, "ndim", 0) > 2:
         return True

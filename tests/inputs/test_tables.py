@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -35,6 +37,7 @@ VARIANTS = {
     "identifier": "".join(
         f"{i or 'sample_id'},{line}\n" for i, line in enumerate(CLEAN.splitlines())
     ),
+    "Unicode Text": CLEAN.replace(",", "\t").encode("utf-16"),
     "upper case": CLEAN.replace("label", "LABEL"),
 }
 
@@ -64,11 +67,12 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
 @pytest.mark.parametrize(
     ("text", "columns", "cause"),
     [
-        (CLEAN.replace("3,", ","), {}, "row 2: column 'height' is missing"),
-        (CLEAN.replace("3,", "n/a,"), {}, "row 2: column 'height' is missing"),
         (CLEAN.replace("3,", "3 cm,"), {}, "row 2: column 'height' holds '3 cm'"),
-        (CLEAN.replace("3,", '"3,000",'), {}, "row 2: column 'height' holds '3,000'"),
-        (DECIMAL_COMMAS.replace(";3;", ";3.000;"), {}, "row 2: .*decimal comma"),
+        ('a,label\n950,x\n"3,000",y\n', {}, "row 2: column 'a' holds '3,000'"),
+        (DECIMAL_COMMAS.replace(";3;", ";3.25;"), {}, "row 2: .*decimal comma"),
+        ("day,label\n01/02/2024,x\n03/02/2024,y\n", {}, "row 1: .*either way round"),
+        ("day,label\n25/02/2024,x\n02/25/2024,y\n", {}, "row 2: .*order of the others"),
+        ("day,label\n2024-02-01,x\n2024-02-30,y\n2024-02-02,y\n", {}, "row 2: .*not a date"),
         (CLEAN + "1,2\n", {}, "starts '1,2' has 2 cells"),
         (CLEAN.replace("height", "width"), {}, "more than one column called 'width'"),
         (CLEAN.replace("label", "kind"), {}, "--label.*'kind'"),
@@ -78,7 +82,6 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
         (CLEAN, {"factors": ("width:periodic",)}, "give the period"),
         (CLEAN, {"factors": ("width:round",)}, "one of 'discrete', 'continuous', 'periodic'"),
         ("a,b,label\n1,2,x\n3,4,y\n", {"factors": ("a",)}, "whole numbers"),
-        ("a,b,label\n1,u,x\n3,u,y\n", {}, "column 'b' holds text"),
         ("a,label\n1,cat\n2,Cat\n3,dog\n", {}, "both 'Cat' and 'cat'"),
         ("a,label\n1,red oak\n2,red\xa0oak\n", {}, "holds both"),
         ("id,a,label\nu,1,x\nv,2,y\nTotal,3,\n", {}, "row of totals"),
@@ -94,7 +97,7 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
         (CLEAN, {"label": "width:continuous"}, "must name classes"),
         ("a,label\n", {}, "no rows"),
         ("", {}, "empty"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        (CLEAN.replace("NA", "é").encode("cp1252"), {}, "not UTF-8"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(tmp_path, text, columns, cause):
@@ -187,3 +190,47 @@ def test_each_array_of_an_archive_is_a_column_or_is_listed(tmp_path):
     source = open_path(tmp_path / "t.npz", "train")
     assert source.head.table.to_pydict() == {"label": ["a", "b"], "half": [1, 2], "big": [1, 1]}
     assert sorted(name for names in source.left_out.values() for name in names) == sorted(odd)
+
+
+def test_a_workbook_reads_like_a_clean_table_and_its_other_sheets_are_listed(tmp_path):
+    rows = [["Measurements"], [], ["width", "height", "label"]]
+    rows += [[*row, label] for row, label in zip(NUMBERS, ["01", "NA", 1], strict=True)]
+    samples.write_workbook(tmp_path / "t.xlsx", {"Blank": [], "Data": rows, "Notes": [["May"]]})
+    data = load_dataset(open_path(tmp_path / "t.xlsx", "train"), Columns())
+    assert data.samples(data.spec).tolist() == NUMBERS
+    assert data.label.target.classes == ("01", "1", "NA")
+    assert "'Notes'" in data.notes[0]
+
+
+def test_a_cell_that_is_merged_down_stands_for_each_of_its_rows(tmp_path):
+    rows = [[], [None, "a", "label"], [None, 1, "x"], [None, 2], [None, 3], [None, 4, "y"]]
+    samples.write_workbook(tmp_path / "t.xlsx", {"Data": rows}, merged=["C3:C4"])
+    table = open_path(tmp_path / "t.xlsx", "train").head.table
+    assert table.to_pydict() == {"a": list("1234"), "label": ["x", "x", "", "y"]}
+
+
+def test_a_workbooks_sheets_may_be_its_splits(tmp_path):
+    sheets = {name: [["a"], [i]] for i, name in enumerate(["Test", "Training", "May"])}
+    samples.write_workbook(tmp_path / "t.xlsx", sheets)
+    for split, cell in (("test", "0"), ("train", "1"), ("may", "2")):
+        assert open_path(tmp_path / "t.xlsx", split).head.table.to_pydict() == {"a": [cell]}
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
+def test_json_records_read_like_a_clean_table(tmp_path, name):
+    records = [
+        {"width": w, "height": h, "label": label}
+        for (w, h), label in zip(NUMBERS, ["01", 7, None], strict=True)
+    ]
+    lines = "\n".join(map(json.dumps, records))
+    (tmp_path / name).write_text(json.dumps(records) if name == "t.json" else lines + "\n\n")
+    data = load_dataset(open_path(tmp_path / name, "train"), Columns())
+    assert data.samples(data.spec).tolist() == NUMBERS
+    assert data.label.target.classes == ("01", "7")
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.json", "t.jsonl", "t.parquet"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(InputError, match=f"{name}.* cannot be read"):
+        load_dataset(open_path(tmp_path / name, "train"), Columns())

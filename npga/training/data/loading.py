@@ -15,7 +15,7 @@ from npga.inputs.spec import Array, InputSpec, RowSpec
 from npga.machine import cache_folder, map_in_order
 from npga.training.data.copies import with_copies_grouped
 from npga.training.data.dataset import Dataset
-from npga.training.data.features import check_no_copy_of_label, spec_of_rows
+from npga.training.data.features import check_no_copy_of_label, spec_of_rows, text_columns
 from npga.training.data.roles import Roles, assign_roles
 from npga.training.data.survey import Survey, spec_of_arrays
 
@@ -26,7 +26,7 @@ def load_dataset(source: Source, asked: Columns) -> Dataset:
         raise InputError(source.doubts[0])
     roles = assign_roles(source, asked)
     files = [_column(source, name) for name in roles.views if source.head.array is None]
-    spec = _image_spec(source, roles, files) if files else _array_spec(source, roles, asked)
+    spec = _image_spec(source, roles, files) if files else _array_spec(source, roles)
     data = Dataset(
         spec=spec,
         samples=cache(partial(_decode_all, source)),
@@ -61,15 +61,19 @@ def _image_spec(source: Source, roles: Roles, files: list[list[str]]) -> InputSp
     return survey.spec(files, lambda cell: read_image(source, cell, survey.inspect), roles.views)
 
 
-def _array_spec(source: Source, roles: Roles, asked: Columns) -> InputSpec:
+def _array_spec(source: Source, roles: Roles) -> InputSpec:
     if (first := source.head.array) is not None and first.shape[1:] != (first[0].size or -1,):
         arrays = (chunk.array for chunk in source.chunks() if chunk.array is not None)
         return spec_of_arrays(arrays, roles.views)
-    unlearned = RowSpec(columns=roles.features) if first is None else RowSpec.unnamed(first[0].size)
-    reader = Reader.bind(source, unlearned)
-    rows = _mapped(map(reader.numbers, reader.chunks()), unlearned.shape)
-    check_no_copy_of_label(rows, unlearned.columns, roles.label, allowed=asked.features)
-    return spec_of_rows(rows, unlearned.columns)
+    if first is None:
+        discrete = [name for name, kind in roles.asked_for.items() if kind]
+        kinds = text_columns(source, roles.features, discrete)
+    else:
+        kinds = RowSpec.unnamed(first[0].size)
+    reader = Reader.bind(source, kinds)
+    values = _mapped(map(reader.values, reader.chunks()), (len(kinds.columns),))
+    check_no_copy_of_label(values, kinds.columns, roles.label, allowed=roles.asked_for)
+    return spec_of_rows(values, kinds)
 
 
 def _decode_all(source: Source, spec: InputSpec) -> Array:

@@ -1,6 +1,7 @@
 """Which column is the label, a factor, an image or a feature. What is ambiguous is refused."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ from npga.inputs.names import (
     may_count_rows,
 )
 from npga.inputs.sources import Columns, Source
+from npga.inputs.values import category_of
+from npga.training.data.features import kind_of
 from npga.training.targets import KINDS
 from npga.training.targets.base import Observed
 
@@ -32,6 +35,8 @@ class Roles:
     factors: tuple[Observed, ...]
     group: str | None
     views: tuple[str, ...]
+    asked_for: dict[str, str | None]
+    """The columns that the user named as features, each with the kind that was given."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -51,8 +56,10 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
     array = source.head.array
     for name in asked.ignore:
         claim(name, "ignored")
-    for name in asked.features if array is None or array.ndim > 2 else ():
-        claim(name, "feature")
+    asked_for: dict[str, str | None] = dict.fromkeys(asked.features)
+    if array is None or array.ndim > 2:
+        parsed = (_parse_feature(source, typed) for typed in asked.features)
+        asked_for = {claim(name, "feature"): kind for name, kind in parsed}
     label = _read_label(source, asked.label)
     claim(label.target.name, "label")
     group = claim(asked.group, "group") if asked.group else None
@@ -78,8 +85,8 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
     if has_samples and "feature" in roles.values():
         raise InputError("a model takes images or feature columns, not both; leave out --feature")
     if not has_samples and "feature" not in roles.values():
-        raise InputError(f"{source.name} has no column of image paths and none of numbers")
-    return Roles(roles, label, tuple(factors.values()), group, views)
+        raise InputError(f"{source.name} has no column of image paths and none of features")
+    return Roles(roles, label, tuple(factors.values()), group, views, asked_for)
 
 
 def read_factor(source: Source, typed: str) -> Observed:
@@ -99,11 +106,18 @@ def _parse(source: Source, typed: str) -> tuple[str, str | None, str | None]:
     return find_columns([typed], source.names)[0], None, None
 
 
+def _parse_feature(source: Source, typed: str) -> tuple[str, str | None]:
+    name, kind, _ = _parse(source, typed)
+    if kind not in (None, "discrete"):
+        raise InputError(f"in {typed!r}, a feature's kind can only be discrete")
+    return name, kind
+
+
 def _likely_kind(source: Source, name: str) -> str:
     parsed = [parse_numbers(source, chunk, name) for chunk in source.chunks()]
     values, is_text = map(np.concatenate, zip(*parsed, strict=True))
     values = values[np.isfinite(values)]
-    if is_text.sum() >= len(values):
+    if is_text.sum() >= len(values) or np.isin(values, (0, 1)).all():
         return "discrete"
     if (values % 1).any():
         return "continuous"
@@ -152,24 +166,28 @@ def _is_measurement(label: Observed) -> bool:
 def _feature_role(source: Source, name: str) -> str:
     values, is_text = parse_numbers(source, source.head, name)
     known = values[np.isfinite(values)]
-    if is_text.sum() > len(known):
-        cells = text(source.head, name)
-        unique = len(set(cells)) == len(cells) and not any(re.match(r"\W*\d", c) for c in cells)
-        if unique or is_identifier(name) or may_count_rows(name):
-            return "identifier"
-        raise InputError(
-            f"column {name!r} holds text such as {cells[int(is_text.argmax())][:40]!r}, but "
-            f"features are plain numbers; use --ignore, --factor or --group for it, or convert it"
-        )
+    if is_text.any():
+        counts = Counter(text(source.head, name))
+        if (kind := kind_of(counts, source.notation)) == "date":
+            return "feature"
+        if kind == "discrete":
+            return _text_role(name, Counter(map(category_of, counts.elements())))
     if (known % 1).any():
         return "feature"
     distinct, falls = len(np.unique(known)) == len(known), np.count_nonzero(np.diff(known) <= 0)
-    counts = falls <= len(known) // 20 or (distinct and np.ptp(known) < 2 * len(known))
-    if is_identifier(name) or (may_count_rows(name) and counts):
+    counts_rows = falls <= len(known) // 20 or (distinct and np.ptp(known) < 2 * len(known))
+    if is_identifier(name) or (may_count_rows(name) and counts_rows):
         return "identifier"
-    if len(known) >= 20 and distinct and (counts or may_count_rows(name)):
+    if len(known) >= 20 and distinct and (counts_rows or may_count_rows(name)):
         raise InputError(
             f"column {name!r} numbers the rows, as an identifier would; "
             f"say --ignore {name} or --feature {name}"
         )
     return "feature"
+
+
+def _text_role(name: str, counts: Counter[str]) -> str:
+    """Names and free text recur too seldom to learn from."""
+    filled = [count for cell, count in counts.items() if cell]
+    rare = len(filled) == sum(filled) or 2 * len(filled) > max(2 * _FEW_CLASSES, sum(filled))
+    return "identifier" if rare or is_identifier(name) else "feature"

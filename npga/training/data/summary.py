@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from npga.inputs.names import listing
-from npga.inputs.spec import ImageSpec
+from npga.inputs.spec import ImageSpec, RowSpec
 from npga.training.data.dataset import Dataset
 
 _LISTED = 200
@@ -24,8 +24,7 @@ def describe(data: Dataset) -> str:
     for name, role in data.roles.items():
         by_role[role].append(name)
     lines += [f"{role}: {listing(names, _LISTED)}" for role, names in by_role.items()]
-    if isinstance(data.spec, ImageSpec):
-        lines += _image_lines(data.spec)
+    lines += _image_lines(data.spec) if isinstance(data.spec, ImageSpec) else _row_lines(data.spec)
     return "\n  ".join([*lines, *data.notes])
 
 
@@ -38,6 +37,16 @@ def _class_counts(data: Dataset) -> str:
     if more := len(classes) - len(shown):
         text += f", and {more:,} more of {counts[shown].max():,} to {counts.max():,} each"
     return text
+
+
+def _row_lines(spec: RowSpec) -> list[str]:
+    lines = [f"categories of {c.column!r}: {listing(c.names, 8)}" for c in spec.categories]
+    orders = {None: "", True: ", with the day first", False: ", with the month first"}
+    lines += [f"dates: {each.column!r}{orders[each.day_first]}" for each in spec.dates]
+    if spec.fill:
+        flagged = f", and is marked as empty in {listing(spec.flagged)}" if spec.flagged else ""
+        lines.append(f"an empty number counts as its column's median{flagged}")
+    return lines
 
 
 def _image_lines(spec: ImageSpec) -> list[str]:

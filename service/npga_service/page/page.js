@@ -99,7 +99,7 @@ byId("row").onsubmit = (event) => {
   event.preventDefault();
   const text = byId("values").value.trim();
   const cells = /[;\t]/.test(text) ? text.replaceAll(",", ".").split(/[;\t]/) : text.split(/\s*,\s*|\s+/);
-  const row = cells.map((cell) => (cell.trim() ? Number(cell) : null));
+  const row = cells.map((cell) => cell.trim());
   submit({ headers: { "content-type": "application/json" }, body: JSON.stringify({ rows: [row] }) });
 };
 

@@ -30,9 +30,9 @@ class Images(BaseModel, extra="forbid"):
 
 
 class Rows(BaseModel, extra="forbid"):
-    """Numbers in the model's column order, or by column name."""
+    """Cells in the model's column order, or by column name. An empty one is null."""
 
-    rows: list[list[float] | dict[str, float]]
+    rows: list[list[float | str | bool | None] | dict[str, float | str | bool | None]]
 
 
 FORMS = {

@@ -2,6 +2,8 @@
 
 import math
 import struct
+from collections.abc import Callable
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from npga.errors import InputError
 from npga.inputs.arrays import view_bytes
+from npga.inputs.batches import stack_rows
 from npga.inputs.names import listing
-from npga.inputs.spec import Array
-from npga.inputs.wire import raw_dtype
+from npga.inputs.spec import Array, ImageSpec, RowSpec
+from npga.inputs.wire import raw_dtype, raw_shape
 from npga.runtime.model import Model
 from npga.runtime.predictions import predicted_values
-from npga_service.engine.samples import Samples, check_count
+from npga_service.engine.samples import Ready, Samples, check_count
 from npga_service.protocols.http.calls import Answer
 from npga_service.protocols.http.documents import (
     NUMBER_BYTES,
@@ -63,9 +66,10 @@ class InferRequest(BaseModel):
 
 
 def describe(model: Model) -> dict[str, list[dict[str, Any]]]:
-    datatype = {"uint8": "UINT8", "float32": "FP32", "float64": "FP64"}[raw_dtype(model.spec).name]
+    spec, numeric = model.spec, {"uint8": "UINT8", "float32": "FP32", "float64": "FP64"}
+    datatype = "BYTES" if spec.kind == "rows" and spec.has_text else numeric[raw_dtype(spec).name]
     return {
-        "inputs": [{"name": "x", "datatype": datatype, "shape": [-1, *model.spec.shape]}],
+        "inputs": [{"name": "x", "datatype": datatype, "shape": [-1, *raw_shape(spec)]}],
         "outputs": [_describe(name, shape, -1) for name, shape in _output_shapes(model).items()],
     }
 
@@ -107,7 +111,8 @@ def _samples(tensor: InputTensor, binary: memoryview, model: Model, limits: Sett
         raise InputError(f"binary_data_size must be the {len(binary)} bytes that follow the JSON")
     check_count(tensor.shape[0], limits)
     if tensor.datatype == "BYTES":
-        return _files(tensor, binary, model)
+        spec = model.spec
+        return _rows(tensor, binary, spec) if spec.kind == "rows" else _files(tensor, binary, spec)
     if tensor.datatype not in _TYPES:
         raise InputError(f"datatype must be BYTES or one of {listing(_TYPES)}")
     dtype = np.dtype(_TYPES[tensor.datatype])
@@ -124,23 +129,37 @@ def _samples(tensor: InputTensor, binary: memoryview, model: Model, limits: Sett
     return array
 
 
-def _files(tensor: InputTensor, binary: memoryview, model: Model) -> list[bytes]:
-    """Image files: each after its uint32 length or, in JSON, as base64."""
-    views = len(model.spec.views) if model.spec.kind == "images" else 1
-    if tensor.shape[1:] not in ([], [views]):
-        raise InputError(f"image files must have the shape [N, {views}]")
-    count = tensor.shape[0] * (views if tensor.shape[1:] else 1)
-    files, at = [], 0
+def _files(tensor: InputTensor, binary: memoryview, spec: ImageSpec) -> list[bytes]:
+    """Image files, which JSON holds as base64."""
+    if tensor.shape[1:] not in ([], [len(spec.views)]):
+        raise InputError(f"image files must have the shape [N, {len(spec.views)}]")
+    return _elements(tensor, binary, from_base64)
+
+
+def _rows(tensor: InputTensor, binary: memoryview, spec: RowSpec) -> Ready:
+    """A table's cells, as text."""
+    if tensor.shape[1:] != [width := len(spec.columns)]:
+        raise InputError(f"this model takes rows, whose cells must have the shape [N, {width}]")
+    elements = _elements(tensor, binary, lambda cell, _: cell)
+    cells = (e.decode(errors="replace") if isinstance(e, bytes) else e for e in elements)
+    return Ready(stack_rows(list(batched(cells, width, strict=True)), spec))
+
+
+def _elements(
+    tensor: InputTensor, binary: memoryview, from_json: Callable[[Any, int], Any]
+) -> list[Any]:
+    """Of a BYTES tensor. In binary, each follows its uint32 length."""
+    count, found, at = math.prod(tensor.shape), [], 0
     if isinstance(tensor.data, list) and not len(binary):
         items = (item for row in tensor.data for item in (row if isinstance(row, list) else [row]))
-        files = [from_base64(item, i) for i, item in zip(range(count + 1), items, strict=False)]
-    while at + 4 <= len(binary) and len(files) < count:
+        found = [from_json(item, i) for i, item in zip(range(count + 1), items, strict=False)]
+    while at + 4 <= len(binary) and len(found) < count:
         start = at + 4
         at = start + struct.unpack_from("<I", binary, at)[0]
-        files.append(bytes(binary[start:at]))
-    if at != len(binary) or len(files) != count:
+        found.append(bytes(binary[start:at]))
+    if at != len(binary) or len(found) != count:
         raise InputError("the BYTES tensor does not hold as many elements as its shape says")
-    return files
+    return found
 
 
 def _answer(exchange: Exchange, request: InferRequest, model: Model) -> Answer:
