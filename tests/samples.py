@@ -73,6 +73,12 @@ def npy(array):
     return file.getvalue()
 
 
+def put(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
 def write_folder(folder, count, seed=0):
     images, values = pictures(count, seed)
     for i, (image, label) in enumerate(zip(images, values["label"], strict=True)):

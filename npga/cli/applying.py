@@ -1,16 +1,30 @@
 """npga evaluate, encode and classify: a stored model applied to DATA."""
 
 import json
-import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from npga.cli.options import STORE, Data, DataDir, Device, ModelArgument, Models, Precision, Split
+from npga.cli.opening import load_model, open_source, say_skipped
+from npga.cli.options import (
+    STORE,
+    Data,
+    DataDir,
+    Device,
+    Images,
+    ModelArgument,
+    Models,
+    Precision,
+    SkipBroken,
+    Split,
+)
 
 if TYPE_CHECKING:
-    from npga.runtime.bulk import Job
+    from npga.cli.terminal import Terminal
+    from npga.inputs.sources import Source
+    from npga.runtime.model import Model
 
 Out = Annotated[Path, Option(help="A .npy, .parquet or .csv file.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster, or 'local'.")]
@@ -20,6 +34,8 @@ def evaluate(
     model: ModelArgument,
     data: Data,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    images: Images = None,
+    skip_broken: SkipBroken = False,
     split: Split = "test",
     data_dir: DataDir = None,
     device: Device = "auto",
@@ -30,10 +46,13 @@ def evaluate(
     from npga.cli.terminal import Terminal
     from npga.inputs.names import listing
     from npga.runtime import evaluation
+    from npga.runtime.bulk import Job
 
-    job = _bind(model, data, split, data_dir, device, precision, models)
+    loaded = load_model(model, models, device, precision)
     with Terminal() as terminal:
-        result = evaluation.evaluate(job, terminal.count)
+        job = Job.bind(loaded, open_source(terminal, data, split, data_dir, images), skip_broken)
+        result = evaluation.evaluate(job)
+        say_skipped(terminal, job)
         if unknown := result["unknown_classes"]:
             terminal.say(f"Counted as wrong, since the model has no such class: {listing(unknown)}")
     if as_json:
@@ -50,6 +69,8 @@ def encode(
     out: Out,
     part: Annotated[str | None, Option(help="Only this part of the code.")] = None,
     ray: Ray = None,
+    images: Images = None,
+    skip_broken: SkipBroken = False,
     split: Split = "test",
     data_dir: DataDir = None,
     device: Device = "auto",
@@ -57,8 +78,13 @@ def encode(
     models: Models = STORE,
 ) -> None:
     """Write the code of every sample to a file."""
-    job = _bind(model, data, split, data_dir, device, precision, models)
-    _write(job, job.model.code_output(part), out, ray)
+    from npga.cli.terminal import Terminal
+
+    loaded = load_model(model, models, device, precision)
+    code = loaded.code_output(part)
+    with Terminal() as terminal:
+        source = open_source(terminal, data, split, data_dir, images)
+        _write(terminal, loaded, source, skip_broken, code, out, ray)
 
 
 def classify(
@@ -66,6 +92,8 @@ def classify(
     data: Data,
     out: Out,
     ray: Ray = None,
+    images: Images = None,
+    skip_broken: SkipBroken = False,
     split: Split = "test",
     data_dir: DataDir = None,
     device: Device = "auto",
@@ -73,40 +101,36 @@ def classify(
     models: Models = STORE,
 ) -> None:
     """Write the prediction for every sample to a file."""
-    _write(_bind(model, data, split, data_dir, device, precision, models), None, out, ray)
-
-
-def _bind(
-    model: str,
-    data: str,
-    split: str,
-    data_dir: Path | None,
-    device: Device,
-    precision: Precision,
-    models: Path,
-) -> Job:
-    from npga.datasets import open_data
-    from npga.machine import keep_freed_memory
-    from npga.runtime.bulk import Job
-    from npga.runtime.model import load
-
-    keep_freed_memory(64)
-    # One thread a run, because every core decodes and runs chunks of its own.
-    loaded = load(model, models=models, device=device, precision=precision, threads=1)
-    source = open_data(data, split, data_dir)
-    for note in source.notes:
-        print(f"In {data}, {note}", file=sys.stderr)
-    return Job.bind(loaded, source)
-
-
-def _write(job: Job, code: str | None, out: Path, ray: str | None) -> None:
     from npga.cli.terminal import Terminal
-    from npga.runtime import cluster, writers
 
-    writers.check_out(out, job.reader.source.files)
-    tables = cluster.tables(job, code, ray) if ray else job.tables(code)
+    loaded = load_model(model, models, device, precision)
     with Terminal() as terminal:
-        rows = writers.write(out, tables, terminal.count)
-        terminal.say(
-            f"Wrote {rows:,} rows to {out}, from {job.model.reference} ({job.model.fingerprint})."
-        )
+        source = open_source(terminal, data, split, data_dir, images)
+        _write(terminal, loaded, source, skip_broken, None, out, ray)
+
+
+def _write(
+    terminal: Terminal,
+    model: Model,
+    source: Source,
+    skip_broken: bool,
+    code: str | None,
+    out: Path,
+    ray: str | None,
+) -> None:
+    """The graph's value `code` for each row or, without one, the predictions."""
+    from npga.runtime import writers
+    from npga.runtime.bulk import Job, on_all_cores
+    from npga.runtime.cluster import on_cluster
+    from npga.runtime.journal import journal_of
+
+    writers.check_out(out, source.files)
+    job, outputs = Job.bind(model, source, skip_broken), (code,) if code else model.readouts
+    with journal_of(model, outputs, out) as journal:
+        if journal:
+            terminal.say(f"Resuming: an earlier run has done {len(journal):,} samples.")
+        results = job.results(outputs, partial(on_cluster, ray) if ray else on_all_cores, journal)
+        terminal.begin(f"writing {out.name}", None)
+        rows = writers.write(out, (job.table(r, bool(code)) for r in results), terminal.count)
+    say_skipped(terminal, job)
+    terminal.say(f"Wrote {rows:,} rows to {out}, from {model.reference} ({model.fingerprint}).")

@@ -12,12 +12,18 @@ ModelArgument = Annotated[str, Argument(help="NAME, NAME:VERSION or a version's 
 Data = Annotated[
     str,
     Argument(
-        help="A folder of images, a .csv, .tsv, .parquet or .npz file, or a named set: "
-        "digits, oil-flow, small-norb, fashion-mnist."
+        help="A folder of images, a table (.csv, .xlsx, .parquet, .jsonl), an .npz file, "
+        "or a named set: digits, oil-flow, small-norb, fashion-mnist."
     ),
 ]
 DataDir = Annotated[
     Path | None, Option(envvar="NPGA_DATA_DIR", help="A local copy of a named set.")
+]
+Images = Annotated[
+    Path | None, Option(metavar="DIR", help="Where a table's images are, by file name.")
+]
+SkipBroken = Annotated[
+    bool, Option("--skip-broken", help="Go on past unreadable images, and list them.")
 ]
 Split = Annotated[str, Option(help="Which split of a named set, or of a folder of splits.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(envvar="NPGA_DEVICE")]

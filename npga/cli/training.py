@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from npga.cli.options import STORE, Data, DataDir, Models, Split
+from npga.cli.options import STORE, Data, DataDir, Images, Models, SkipBroken, Split
 from npga.errors import InputError
 
 Names = list[str] | None
@@ -24,7 +24,7 @@ def train(
         ),
     ] = None,
     group: Annotated[
-        str | None, Option(metavar="COL", help="Validation holds its values out whole.")
+        str | None, Option(metavar="COL|folder", help="Validation holds its values out whole.")
     ] = None,
     ignore: Annotated[Names, Option(metavar="COL", help="Leave this column out.")] = None,
     feature: Annotated[
@@ -50,6 +50,8 @@ def train(
     device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(envvar="NPGA_DEVICE")] = None,
     promote: Annotated[bool, Option("--promote", help="Serve the new version.")] = False,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+    images: Images = None,
+    skip_broken: SkipBroken = False,
     split: Split = "train",
     data_dir: DataDir = None,
     models: Models = STORE,
@@ -84,9 +86,10 @@ def train(
     settings = read_config(config, changes | _given(partners=partners))
     store.check_writable()
     with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
-        source = open_data(data, split, data_dir)
-        terminal.begin("reading the data")
-        dataset = load_dataset(source, settings.columns)
+        terminal.begin("listing the files", None)
+        source = open_data(data, split, data_dir, images, terminal.count)
+        with terminal.following(source) as followed:
+            dataset = load_dataset(followed, settings.columns, skip_broken)
         terminal.say(f"{source.name}: {describe(dataset)}")
         keep_freed_memory(1024)
         published = train_and_publish(dataset, settings, store, name, terminal, resume)

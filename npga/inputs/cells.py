@@ -1,5 +1,6 @@
 """A table's columns as text or as numbers."""
 
+import io
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from npga.errors import InputError
 from npga.inputs.dates import is_day_first, parse_date
-from npga.inputs.images import is_image_name
+from npga.inputs.images import is_image_file, is_image_name
 from npga.inputs.rows import Parse, category_parser
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, Categories
@@ -37,10 +38,31 @@ def names(source: Source, chunk: Chunk, name: str) -> list[str]:
     return [unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()]
 
 
+def images(chunk: Chunk, name: str) -> list[str | bytes]:
+    """A column of images: each a file's name, or its contents."""
+    column = chunk.table.column(name)
+    if not _holds_files(column.type):
+        return list(text(chunk, name))
+    files = pc.struct_field(column, "bytes") if pa.types.is_struct(column.type) else column
+    return [data or path for data, path in zip(files.to_pylist(), text(chunk, name), strict=True)]
+
+
 def holds_images(source: Source, name: str) -> bool:
-    kind = str(source.head.table.schema.field(name).type)
-    cells = [cell for cell in text(source.head, name)[:50] if cell] if "string" in kind else []
-    return name in source.image_columns or 2 * sum(map(is_image_name, cells)) > len(cells)
+    if name in source.image_columns or is_embedded(source, name):
+        return True
+    kind = source.head.table.schema.field(name).type
+    if not (_holds_files(kind) or (str(kind).count("string") and not pa.types.is_nested(kind))):
+        return False
+    cells = [cell for cell in text(next(source.head.slices(50)), name) if cell]
+    return 2 * sum(map(is_image_name, cells)) > len(cells)
+
+
+def is_embedded(source: Source, name: str) -> bool:
+    """Whether the column holds image files themselves."""
+    if not _holds_files(source.head.table.schema.field(name).type):
+        return False
+    first = images(next(source.head.slices(8)), name)
+    return any(isinstance(cell, bytes) and is_image_file(io.BytesIO(cell)) for cell in first)
 
 
 def holds_only_numbers(source: Source, name: str) -> bool:
@@ -164,12 +186,25 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return any(check(kind) for check in checks)
 
 
+def _holds_files(kind: pa.DataType) -> bool:
+    """Bytes, or bytes and a path as Hugging Face keeps an image."""
+    if pa.types.is_struct(kind):
+        return {"bytes", "path"} <= set(kind.names)
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
 def _floats(column: pa.Array) -> Array:
     return np.asarray(pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def _as_text(chunk: Chunk, name: str) -> pa.Array:
     column = chunk.table.column(name)
+    if _holds_files(column.type) and pa.types.is_struct(column.type):
+        column = pc.struct_field(column, "path")
+    elif _holds_files(column.type):
+        with suppress(pa.ArrowInvalid):  # Old writers keep text as bytes.
+            return pc.fill_null(column.cast(pa.string()), "")
+        column = pa.nulls(len(column))
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     try:

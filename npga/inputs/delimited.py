@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from npga.errors import InputError
 from npga.inputs.grids import HEAD_LINES, find_header, tidied
+from npga.inputs.sources import Source
 from npga.inputs.values import Notation
 
 _COMMA_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
@@ -38,6 +39,16 @@ def open_text(path: Path) -> IO[str]:
     """UTF-8, or the UTF-16 that Excel calls Unicode Text."""
     with path.open("rb") as file:
         return path.open(encoding=json.detect_encoding(file.read(4)), newline="")
+
+
+def open_delimited(path: Path) -> Source:
+    layout = sniff(path)
+    return Source(
+        str(path),
+        lambda: ((table, None) for table in read_delimited(path, layout)),
+        path.parent,
+        layout.notation,
+    )
 
 
 def sniff(path: Path) -> Layout:

@@ -5,6 +5,7 @@ import posixpath
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import batched
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow as pa
 from npga.errors import InputError
 from npga.inputs.images import is_image_file, is_image_name
 from npga.inputs.names import fold
-from npga.inputs.sources import CHUNK_ROWS, Columns, Source
+from npga.inputs.sources import CHUNK_ROWS, Columns, Count, Source, in_memory, uncounted
 from npga.inputs.splits import is_visible, role_of
 
 _UNREAD_FORMATS = frozenset(
@@ -23,30 +24,40 @@ _UNREAD_FORMATS = frozenset(
 )
 """Formats that hold pictures. A camera's raw file would open as TIFF, and give its thumbnail."""
 _NEVER_IMAGES = frozenset({".txt", ".xml", ".json", ".csv", ".md", ".yaml", ".log", ".db"})
-_SCHEMA = pa.schema({"image": pa.string(), "label": pa.string()})
-_IMAGES, _UNREAD = "images", "in a format that npga does not read"
+_IMAGES, UNREAD, NOT_IMAGES = "images", "in a format that npga does not read", "not images"
+SUBFOLDER = "folder"
+"""The column of each image's subfolder within its class."""
 
 
-def open_folder(folder: Path, other_splits: Collection[Path] = ()) -> Source:
+def open_folder(
+    folder: Path, other_splits: Collection[Path] = (), count: Count = uncounted
+) -> Source:
     found: dict[str, list[str]] = defaultdict(list)
-    for kind, name in _walk(str(folder), "", {str(path) for path in other_splits}, ()):
-        found[kind].append(name)
+    files = _walk(str(folder), "", {str(path) for path in other_splits}, ())
+    for some in batched(files, CHUNK_ROWS, strict=False):
+        for kind, name in some:
+            found[kind].append(name)
+        count(len(some))
     paths = found.pop(_IMAGES, [])
     wrapper = _wrapper(paths)
-    labels = [_class_of(path, wrapper) for path in paths]
+    columns = {"image": paths, "label": [_class_of(path, wrapper) for path in paths]}
+    below = (path.removeprefix(wrapper).split("/", 2) for path in paths)
+    if any(subfolders := [parts[1] if len(parts) > 2 else "" for parts in below]):
+        columns[SUBFOLDER] = subfolders
     try:
-        table = pa.record_batch({"image": paths, "label": labels}, _SCHEMA)
+        table = pa.table({name: pa.array(cells, pa.string()) for name, cells in columns.items()})
     except UnicodeEncodeError as error:
         raise InputError(f"{folder}: the name {error.object!r} is not UTF-8") from None
-    starts = range(0, len(table), CHUNK_ROWS)
+    counts = Counter(columns["label"])
     return Source(
         str(folder / wrapper),
-        lambda: ((table.slice(at, CHUNK_ROWS), None) for at in starts),
+        in_memory(table),
         folder,
         columns=Columns(label="label"),
         image_columns=("image",),
         left_out=dict(found),
-        doubts=tuple(_doubts(folder / wrapper, Counter(labels), _lost(found, paths, wrapper))),
+        doubts=tuple(_doubts(folder / wrapper, counts, _lost(found, paths, wrapper))),
+        remarks=(f"{wrapper} is a wrapper, since it holds only folders",) if wrapper else (),
     )
 
 
@@ -65,7 +76,7 @@ def _walk(
         name = prefix + entry.name
         if not is_visible(entry.name):
             yield "hidden", name
-        elif os.path.normpath(entry.path) in other_splits:
+        elif other_splits and os.path.normpath(entry.path) in other_splits:
             yield "another split", name
         elif entry.is_dir():
             yield from _walk(entry.path, f"{name}/", other_splits, (*above, real))
@@ -76,10 +87,10 @@ def _walk(
 def _kind(entry: os.DirEntry[str]) -> str:
     suffix = PurePosixPath(entry.name).suffix.lower()
     if suffix in _UNREAD_FORMATS:
-        return _UNREAD
+        return UNREAD
     if suffix not in _NEVER_IMAGES and entry.is_file() and is_image_file(entry.path):
         return _IMAGES
-    return "not images"
+    return NOT_IMAGES
 
 
 def _wrapper(paths: list[str]) -> str:
@@ -98,8 +109,8 @@ def _class_of(path: str, wrapper: str) -> str:
 
 def _lost(found: dict[str, list[str]], paths: list[str], wrapper: str) -> list[str]:
     """Files in unread formats, but for those that lie beside a readable copy."""
-    stems = {path.rpartition(".")[0] for path in paths} if _UNREAD in found else set()
-    unread = (path for path in found.get(_UNREAD, ()) if path.rpartition(".")[0] not in stems)
+    stems = {path.rpartition(".")[0] for path in paths} if UNREAD in found else set()
+    unread = (path for path in found.get(UNREAD, ()) if path.rpartition(".")[0] not in stems)
     return [path.removeprefix(wrapper) for path in unread]
 
 

@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -12,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from npga.errors import InputError, LimitError, NpgaError
 from npga.inputs.limits import MAX_PIXELS, MAX_SIDE
+from npga.inputs.mending import mending
 from npga.inputs.pixels import takes_eight_bits, to_levels
 from npga.inputs.plain import decode_plain
 from npga.inputs.rasters import Raster, open_raster
@@ -32,8 +34,12 @@ def decode(data: bytes, spec: ImageSpec, max_pixels: int = MAX_PIXELS) -> Array:
     """One image file as (H, W, C) uint8."""
     if spec.height * spec.width <= max_pixels and (pixels := decode_plain(data, spec)) is not None:
         return pixels
-    with reading():
-        return _conform(_open_for(data, spec, max_pixels), spec)
+
+    def parse(data: bytes) -> Array:
+        with reading():
+            return _conform(_open_for(data, spec, max_pixels), spec)
+
+    return mending(parse, data, max_pixels)
 
 
 def from_pil(image: Image.Image, spec: ImageSpec) -> Array:
@@ -44,8 +50,9 @@ def from_pil(image: Image.Image, spec: ImageSpec) -> Array:
 
 def decoding_bytes(data: bytes, spec: ImageSpec, max_pixels: int = MAX_PIXELS) -> int:
     """The most memory that `decode` will take, by the file's header."""
-    with reading():
-        image = _open_for(data, spec, max_pixels)
+    image = mending(
+        reading()(partial(_open_for, spec=spec, max_pixels=max_pixels)), data, max_pixels
+    )
     if isinstance(image, Raster):  # The values, a copy, their levels in floats, and the picture.
         height, width, bands = image.shape
         return height * width * (bands * (2 * image.value_bytes + 6) + 12)
@@ -60,10 +67,10 @@ def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in SUFFIXES
 
 
-def is_image_file(path: str) -> bool:
+def is_image_file(file: str | io.BytesIO) -> bool:
     """By its contents, for a file whose name does not say."""
     try:
-        Image.open(path, formats=[name for name in _FORMATS if name != "TGA"]).close()
+        Image.open(file, formats=[name for name in _FORMATS if name != "TGA"]).close()
     except Exception:  # noqa: BLE001 - Whatever fails to open as an image is not one.
         return False
     return True

@@ -1,23 +1,37 @@
 """A source's rows as a model's input."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
-from unicodedata import normalize
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.arrays import conform
-from npga.inputs.cells import dates, day_first_in, holds_images, numbers, places, text
+from npga.inputs.cells import dates, day_first_in, holds_images, images, numbers, places
 from npga.inputs.images import decode
 from npga.inputs.names import find_columns
 from npga.inputs.rows import to_input
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, ImageSpec, InputSpec, RowSpec
 
-_ACCENTS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+type Broken = dict[int, str]
+"""For each row whose image cannot be read, the file and the cause."""
+
+
+class BrokenFilesError(InputError):
+    """Lists every broken file, unless no file at all could be read."""
+
+    def __init__(self, broken: Broken, is_all: bool = False) -> None:
+        faults = [broken[row] for row in sorted(broken)]
+        heading = f"{len(faults):,} of the images cannot be read; mend them, or say --skip-broken"
+        if is_all:
+            heading, faults = "no image can be read, beginning with these", faults[:3]
+        super().__init__("\n  ".join([f"{heading}:", *faults]))
+        self.broken = broken
 
 
 @dataclass(frozen=True)
@@ -37,10 +51,14 @@ class Reader:
         if isinstance(spec, RowSpec):
             columns = tuple(find_columns(spec.columns, source.names))
             return cls(source, _with_date_order_of(source, spec), columns)
-        images = [name for name in source.names if holds_images(source, name)]
-        if len(images) == len(spec.views) == 1:
-            return cls(source, spec, tuple(images))
+        views = [name for name in source.names if holds_images(source, name)]
+        if len(views) == len(spec.views) == 1:
+            return cls(source, spec, tuple(views))
         return cls(source, spec, tuple(find_columns(spec.views, source.names)))
+
+    @property
+    def reads_files(self) -> bool:
+        return isinstance(self.spec, ImageSpec) and bool(self.columns)
 
     def chunks(self) -> Iterator[Chunk]:
         """The source in pieces that are small enough to share among cores."""
@@ -49,11 +67,15 @@ class Reader:
 
     def read(self, chunk: Chunk) -> Array:
         """(len(chunk), *spec.shape), or an error that names the row."""
+        if self.reads_files:
+            samples, broken = self.read_intact(chunk, np.ones(len(chunk), bool))
+            if broken:
+                raise BrokenFilesError(broken)
+            return samples
         with self.naming_rows(chunk):
             if chunk.array is not None:
                 return conform(chunk.array, self.spec)
-            if isinstance(self.spec, ImageSpec):
-                return self._read_images(chunk, self.spec)
+            assert isinstance(self.spec, RowSpec)
             return to_input(self.values(chunk), self.spec)
 
     def values(self, chunk: Chunk) -> Array:
@@ -83,14 +105,16 @@ class Reader:
                 raise
             raise self.source.error(chunk.start + error.index, error.detail) from None
 
-    def _read_images(self, chunk: Chunk, spec: ImageSpec) -> Array:
-        batch = np.empty((len(chunk), len(self.columns), *spec.shape[-3:]), np.uint8)
-        for view, name in enumerate(self.columns):
-            for row, cell in enumerate(text(chunk, name)):
-                if not cell:
-                    raise InputError(f"column {name!r} names no image", row)
-                batch[row, view] = read_image(self.source, cell, lambda data: decode(data, spec))
-        return batch.reshape(len(chunk), *spec.shape)
+    def read_intact(self, chunk: Chunk, wanted: Array) -> tuple[Array, Broken]:
+        """The wanted rows, but for those whose images cannot be read."""
+        if not self.reads_files:
+            samples = self.read(chunk)
+            return samples if wanted.all() else samples[wanted], {}
+        spec = self.spec
+        assert isinstance(spec, ImageSpec)
+        parse = partial(decode, spec=spec)
+        pixels, broken = read_images(self.source, chunk, self.columns, parse, wanted)
+        return np.array(pixels, np.uint8).reshape(-1, *spec.shape), broken
 
 
 def _with_date_order_of(source: Source, spec: RowSpec) -> RowSpec:
@@ -103,16 +127,50 @@ def _with_date_order_of(source: Source, spec: RowSpec) -> RowSpec:
     return spec.model_copy(update={"dates": tuple(ordered)})
 
 
-def read_image[R](source: Source, cell: str, parse: Callable[[bytes], R]) -> R:
-    """Parse the file that a cell names. Any failure names the file."""
-    path = source.base / cell
-    if ("\\" in cell or not cell.isascii()) and not path.exists():
-        # As Windows separates folders, and as macOS and others spell accents.
-        others = (normalize(form, cell.replace("\\", "/")) for form in _ACCENTS)
-        path = next((source.base / c for c in others if (source.base / c).exists()), path)
+def read_images[R](
+    source: Source,
+    chunk: Chunk,
+    columns: Sequence[str],
+    parse: Callable[[bytes], R],
+    wanted: Array | None = None,
+) -> tuple[list[list[R]], Broken]:
+    """Parse each row's images. A row with one that fails is left out, and its file is named."""
+    rows = list(zip(*(images(chunk, name) for name in columns), strict=True))
+    parsed, broken = [], {}
+    for i in range(len(rows)) if wanted is None else np.flatnonzero(wanted).tolist():
+        views, faults = [], []
+        for name, cell in zip(columns, rows[i], strict=True):
+            try:
+                views.append(parse(file_of(source, cell)))
+            except InputError as error:
+                where = f"{source.name}, row {source.number_of(chunk.start + i)}, column {name!r}"
+                faults.append(f"{_shown(source, cell) or where}: {error.detail}")
+        if faults:
+            broken[chunk.start + i] = "; ".join(faults)
+        else:
+            parsed.append(views)
+    return parsed, broken
+
+
+def file_of(source: Source, cell: str | bytes) -> bytes:
+    if isinstance(cell, bytes):
+        return cell
+    if not cell:
+        raise InputError("it names no image")
+    path = source.path_of(cell)
     try:
-        return parse(path.read_bytes())
+        return Path(path).read_bytes()
+    except FileNotFoundError, ValueError:
+        raise InputError("there is no such file; --images says where to look") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path}: {getattr(error, 'detail', error)}") from None
+        raise InputError(error.strerror or "it cannot be read") from None
+
+
+def _shown(source: Source, cell: str | bytes) -> str:
+    if isinstance(cell, bytes) or not cell:
+        return ""
+    try:
+        path = os.path.normpath(source.path_of(cell))
+    except InputError:
+        path = cell
+    return path if path.isprintable() else repr(path)

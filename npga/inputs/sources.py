@@ -1,9 +1,13 @@
 """Every kind of DATA as one thing: a stream of rows with named columns."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +20,14 @@ from npga.inputs.values import Notation
 type LeftOut = Mapping[str, Sequence[str]]
 """For each reason, the files, folders or arrays that are not read."""
 
+type Read = Callable[[], Iterator[tuple[pa.RecordBatch, Array | None]]]
+type Count = Callable[[int], None]
+"""Is told of so many more rows or files."""
+
 CHUNK_ROWS = 1024
 CHUNK_BYTES = 1 << 22
+_ACCENTS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+_is_file = os.path.isfile
 
 
 class Columns(Frozen):
@@ -60,7 +70,7 @@ class Source:
     """A data set that can be read any number of times, in constant memory."""
 
     name: str
-    read: Callable[[], Iterator[tuple[pa.RecordBatch, Array | None]]]
+    read: Read
     base: Path = Path()
     """Image paths are relative to this folder."""
     notation: Notation = "unstated"
@@ -73,6 +83,12 @@ class Source:
     left_out: LeftOut = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
     """Why the classes cannot be trusted. They stop training, but not encoding."""
+    remarks: tuple[str, ...] = ()
+    """What was decided in opening it."""
+    find: Callable[[str], str | None] | None = None
+    """The file of an image whose cell is not its path."""
+    skipped: tuple[int, ...] = ()
+    """The rows that are passed over, in ascending order."""
 
     def chunks(self) -> Iterator[Chunk]:
         start = 0
@@ -93,11 +109,45 @@ class Source:
 
     @property
     def notes(self) -> list[str]:
-        return [f"left out, {why}: {listing(what, 6)}" for why, what in self.left_out.items()]
+        left_out = (f"left out, {why}: {listing(what, 6)}" for why, what in self.left_out.items())
+        return [*self.remarks, *left_out]
+
+    def path_of(self, cell: str) -> str:
+        """The file that a cell names, which may not exist."""
+        path = os.path.join(self.base, cell)  # noqa: PTH118 - Several times as quick as pathlib.
+        if self.find and not _is_file(path):
+            return self.find(cell) or path
+        if ("\\" in cell or not cell.isascii()) and not _is_file(path):
+            # As Windows separates folders, and as macOS and others spell accents.
+            others = (normalize(form, path.replace("\\", "/")) for form in _ACCENTS)
+            return next(filter(_is_file, others), path)
+        return path
+
+    def exists(self, cell: str) -> bool:
+        return _is_file(self.path_of(cell))
+
+    def without(self, rows: Collection[int]) -> Source:
+        def read() -> Iterator[tuple[pa.RecordBatch, Array | None]]:
+            for chunk in self.chunks():
+                kept = np.array([chunk.start + i not in rows for i in range(len(chunk))])
+                yield chunk.table.filter(kept), None if chunk.array is None else chunk.array[kept]
+
+        return replace(self, read=read, skipped=tuple(sorted(rows)))
+
+    def number_of(self, row: int) -> int:
+        """As people count the rows: from 1, with the skipped ones."""
+        return row + 1 + bisect(range(len(self.skipped)), row, key=lambda i: self.skipped[i] - i)
 
     def error(self, row: int, detail: str) -> InputError:
-        """An error about a row, which people count from 1."""
-        return InputError(f"{self.name}, row {row + 1}: {detail}")
+        return InputError(f"{self.name}, row {self.number_of(row)}: {detail}")
+
+
+def uncounted(_more: int) -> None:
+    pass
+
+
+def in_memory(table: pa.Table) -> Read:
+    return lambda: ((batch, None) for batch in table.to_batches(4 * CHUNK_ROWS) if len(batch))
 
 
 def from_arrays(

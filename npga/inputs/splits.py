@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +18,8 @@ _WORDS = {
 }
 _SPLIT = re.compile(rf"(.*[^a-z])?(?:{'|'.join(f'({words})' for words in _WORDS.values())})(.*)")
 _FILLER = re.compile(r"[\W\d_]|data|set|split|images?|imgs?|files")
-_TABLES = (".csv", ".tsv", ".parquet", ".npz", ".xlsx", ".jsonl")
+_SHARD = re.compile(r"-\d+-of-\d+.*")
+TABLES = (".csv", ".tsv", ".parquet", ".npz", ".xlsx", ".jsonl")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,32 @@ def role_of(name: str) -> str | None:
     """The split that a name stands for by itself, as `Testing` and `train_set` do."""
     role, rest = _parse(name)
     return None if rest else role
+
+
+def role_in(name: str) -> str | None:
+    """The split that a name speaks of, as `train_images` and `leaves-test` do."""
+    role, rest = _parse(name)
+    words = re.findall(r"[a-z]+", fold(name))
+    return role if not rest or role in map(role_of, words) else None
+
+
+def choose_shards(tables: list[Path], wanted: str) -> list[Path]:
+    """Of a folder's tables: a lone one, or the Parquet files of the wanted split."""
+    if len(tables) < 2:
+        return tables
+    splits = defaultdict(list)
+    for path in tables:
+        numbered = re.fullmatch(r"(part|data|shard|chunk)?[-_.]?\d.*", path.stem)
+        splits[path.with_name("_" if numbered else _SHARD.sub("", path.stem))].append(path)
+    if len(splits) == 1 and all(path.suffix.lower() == ".parquet" for path in tables):
+        return tables
+    if len({path.parent for path in splits}) > 1 or not any(role_of(p.name) for p in splits):
+        raise InputError(f"give one of these as DATA: {listing(list(map(str, tables)), 6)}")
+    named = [path for path in splits if fold(path.name) == fold(wanted)]
+    alike = [path for path in splits if role_of(path.name) == (role_of(wanted) or wanted)]
+    if not (chosen := named or alike):
+        raise _no_split(tables[0].parent, wanted, splits)
+    return splits[chosen[0]]
 
 
 def is_visible(name: str) -> bool:
@@ -93,12 +122,16 @@ def _parse(name: str) -> tuple[str | None, str]:
 
 def _named_splits(folder: Path) -> dict[Path, str]:
     """`seg_train` is a split beside `seg_test`, and `test_tube` beside `train` is not."""
-    names = (name for name in os.listdir(folder) if name.lower().endswith(_TABLES))  # noqa: PTH208
+    names = (name for name in os.listdir(folder) if _is_whole_table(name))  # noqa: PTH208
     parsed = {folder / name: _parse(Path(name).stem) for name in sorted(filter(is_visible, names))}
     parsed |= {path: _parse(path.name) for path in _subfolders(folder)}
     pairs = {(role, rest) for role, rest in parsed.values() if role}
     paired = {rest for role, rest in pairs if role != "train" and ("train", rest) in pairs}
     return {path: role for path, (role, rest) in parsed.items() if role and rest in {"", *paired}}
+
+
+def _is_whole_table(name: str) -> bool:
+    return name.lower().endswith(TABLES) and not _SHARD.search(name)
 
 
 def _is_split(train: Path, splits: dict[Path, str], folders: list[Path]) -> bool:
@@ -117,8 +150,7 @@ def _choose(folder: Path, wanted: str, splits: dict[Path, str]) -> Path:
     alike = [path for path, role in splits.items() if role == role_of(wanted)]
     matches = alike if wanted in _WORDS else named or alike
     if not matches:
-        names = listing([path.name for path in splits])
-        raise NotFoundError(f"{folder} has no split {wanted!r}; choose one with --split: {names}")
+        raise _no_split(folder, wanted, splits)
     # Class folders come before a table, and a table before the loose images that it labels.
     folders = [path for path in matches if path.is_dir()]
     tables = [path for path in matches if path.is_file()]
@@ -127,3 +159,8 @@ def _choose(folder: Path, wanted: str, splits: dict[Path, str]) -> Path:
         names = listing([path.name for path in best])
         raise InputError(f"{folder} has several splits like {wanted!r}; give one as DATA: {names}")
     return best[0]
+
+
+def _no_split(folder: Path, wanted: str, splits: Iterable[Path]) -> NotFoundError:
+    names = listing([path.name for path in splits])
+    return NotFoundError(f"{folder} has no split {wanted!r}; choose one with --split: {names}")

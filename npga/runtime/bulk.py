@@ -1,8 +1,9 @@
 """Whole data sets through a model, in constant memory and on all cores."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import compress, tee
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import pyarrow as pa
 
 from npga.inputs.cells import text
 from npga.inputs.names import is_identifier, may_count_rows
-from npga.inputs.reading import Reader
+from npga.inputs.reading import Broken, BrokenFilesError, Reader
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array
 from npga.machine import map_in_order
+from npga.runtime.journal import Journal, sample_keys
 from npga.runtime.model import Model
 from npga.runtime.predictions import predicted_values, split_outputs
 
@@ -22,16 +24,44 @@ _OUR_COLUMNS = re.compile(r"code(_\d+)?|probability_.*")
 
 
 @dataclass(frozen=True)
+class Task:
+    chunk: Chunk
+    wanted: Array
+    """A mask of the rows that are still to be computed."""
+    outputs: tuple[str, ...]
+
+
+type Done = tuple[list[Array], Broken]
+type Workers = Callable[[Job, Iterable[Task]], Iterator[Done]]
+
+
+@dataclass(frozen=True)
+class Result:
+    chunk: Chunk
+    intact: Array
+    """A mask of the chunk's rows that could be read."""
+    outputs: list[Array]
+    """For those rows."""
+
+
+def on_all_cores(job: Job, tasks: Iterable[Task]) -> Iterator[Done]:
+    return map_in_order(job.run, tasks)
+
+
+@dataclass(frozen=True)
 class Job:
-    """One source bound to one model. Its methods take a chunk to the rows of an output file."""
+    """One source bound to one model."""
 
     model: Model
     reader: Reader
     keys: tuple[str, ...]
     """The input's columns that tell one row from another: files and identifiers."""
+    skip_broken: bool = False
+    broken: Broken = field(default_factory=dict)
+    """What has been found so far."""
 
     @classmethod
-    def bind(cls, model: Model, source: Source) -> Job:
+    def bind(cls, model: Model, source: Source, skip_broken: bool = False) -> Job:
         reader, roles = Reader.bind(source, model.spec), model.manifest.roles
         files = reader.columns if model.spec.kind == "images" else ()
         named = (
@@ -40,22 +70,45 @@ class Job:
             if roles.get(name) == "identifier"
             or (name not in reader.columns and (is_identifier(name) or may_count_rows(name)))
         )
-        return cls(model, reader, tuple(dict.fromkeys([*files, *named])))
+        return cls(model, reader, tuple(dict.fromkeys([*files, *named])), skip_broken)
 
-    def tables(self, code: str | None) -> Iterator[pa.RecordBatch]:
-        return map_in_order(lambda chunk: self.table(chunk, code), self.reader.chunks())
+    def results(
+        self,
+        outputs: tuple[str, ...],
+        workers: Workers = on_all_cores,
+        journal: Journal | None = None,
+    ) -> Iterator[Result]:
+        """Broken files are an error only at the end, so that one run finds them all."""
+        planned, ahead = tee(self._plan(outputs, journal))
+        intact_rows = 0
+        done = workers(self, (task for task, _ in ahead))
+        for (computed, broken), (task, keys) in zip(done, planned, strict=True):
+            self.broken.update(broken)
+            intact = np.ones(len(task.chunk), bool)
+            intact[[row - task.chunk.start for row in broken]] = False
+            if journal is not None:
+                computed = journal.complete(list(compress(keys, intact)), computed)
+            if intact.any():
+                yield Result(task.chunk, intact, computed)
+            elif not (intact_rows or self.skip_broken):
+                break
+            intact_rows += int(intact.sum())
+        if self.broken and not (self.skip_broken and intact_rows):
+            raise BrokenFilesError(self.broken, is_all=not intact_rows)
 
-    def table(self, chunk: Chunk, code: str | None) -> pa.RecordBatch:
-        """The graph's value `code` for each row or, without one, the predictions."""
-        if code is None:
-            return self._predictions(chunk)
-        [codes] = self.run(chunk, [code])
-        return self._traced(chunk, {"code": _as_column(codes)})
+    def run(self, task: Task) -> Done:
+        samples, broken = self.reader.read_intact(task.chunk, task.wanted)
+        results = self.model.run(samples, task.outputs) if len(samples) else []
+        with self.reader.naming_rows(task.chunk):
+            self.model.check_finite(results)
+        return results, broken
 
-    def _predictions(self, chunk: Chunk) -> pa.RecordBatch:
+    def table(self, result: Result, is_code: bool) -> pa.RecordBatch:
+        """The rows of an output file: the code, or else the predictions."""
+        if is_code:
+            return self._traced(result, {"code": _as_column(result.outputs[0])})
         manifest = self.model.manifest
-        outputs = self.run(chunk, self.model.readouts)
-        probabilities, factors, others = split_outputs(manifest, outputs)
+        probabilities, factors, others = split_outputs(manifest, result.outputs)
         columns: dict[str, Any] = {
             "label": predicted_values(manifest.label, probabilities),
             "probability": probabilities.max(axis=1),
@@ -64,27 +117,31 @@ class Job:
             columns[f"probability_{name}"] = column
         for factor, output in zip(manifest.factors, factors, strict=True):
             columns[f"factor_{factor.name}"] = predicted_values(factor, output)
-        return self._traced(chunk, columns | {name: _as_column(o) for name, o in others.items()})
+        return self._traced(result, columns | {name: _as_column(o) for name, o in others.items()})
 
-    def run(self, chunk: Chunk, outputs: Sequence[str]) -> list[Array]:
-        results = self.model.run(self.reader.read(chunk), outputs)
-        with self.reader.naming_rows(chunk):
-            self.model.check_finite(results)
-        return results
+    def _plan(
+        self, outputs: tuple[str, ...], journal: Journal | None
+    ) -> Iterator[tuple[Task, list[bytes]]]:
+        for chunk in self.reader.chunks():
+            keys = [] if journal is None else sample_keys(self.reader, chunk)
+            wanted = np.ones(len(chunk), bool) if journal is None else journal.lacks(keys)
+            yield Task(chunk, wanted, outputs), keys
 
-    def _traced(self, chunk: Chunk, results: dict[str, Any]) -> pa.RecordBatch:
-        model = self.model
+    def _traced(self, result: Result, results: dict[str, Any]) -> pa.RecordBatch:
+        model, chunk = self.model, result.chunk
+        rows = np.flatnonzero(result.intact) + chunk.start + 1
         origin = {
-            "model": pa.repeat(model.reference, len(chunk)),
-            "fingerprint": pa.repeat(model.fingerprint, len(chunk)),
+            "model": pa.repeat(model.reference, len(rows)),
+            "fingerprint": pa.repeat(model.fingerprint, len(rows)),
         }
         taken = {"row", *origin, *results}
         keys = {
-            f"input_{key}" if key in taken or _OUR_COLUMNS.fullmatch(key) else key: text(chunk, key)
+            f"input_{key}" if key in taken or _OUR_COLUMNS.fullmatch(key) else key: list(
+                compress(text(chunk, key), result.intact)
+            )
             for key in self.keys
         }
-        rows = {"row": np.arange(len(chunk)) + chunk.start + 1}
-        return pa.record_batch(rows | keys | origin | results)
+        return pa.record_batch({"row": rows} | keys | origin | results)
 
 
 def _as_column(output: Array) -> pa.Array:

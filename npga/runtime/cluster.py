@@ -3,24 +3,22 @@
 import logging
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-import pyarrow as pa
-
 from npga.errors import InputError, NpgaError, UnavailableError
 from npga.machine import require_extra
-from npga.runtime.bulk import Job
+from npga.runtime.bulk import Done, Job, Task
 
 _WINDOW = 512
 """Chunks handed to the cluster at a time, which bounds this process's memory."""
 
 
-def tables(job: Job, code: str | None, address: str) -> Iterator[pa.RecordBatch]:
-    """What `job.tables` gives, in the same order, computed by the cluster."""
+def on_cluster(address: str, job: Job, tasks: Iterable[Task]) -> Iterator[Done]:
+    """What `job.run` gives for each task, in order."""
     require_extra("ray")
     if (os.environ.get("RAY_ADDRESS", "") if address == "auto" else address).startswith("ray://"):
         raise InputError(
@@ -44,11 +42,11 @@ def tables(job: Job, code: str | None, address: str) -> Iterator[pa.RecordBatch]
     # Workers get their rows from here, so their copy of the source leaves its reader behind.
     source = replace(job.reader.source, read=_nothing, base=job.reader.source.base.resolve())
     packed = pickle.dumps(replace(job, reader=replace(job.reader, source=source)))
-    chunks = job.reader.chunks()
+    sent = ({"task": pickle.dumps(replace(t, chunk=t.chunk.detached()))} for t in tasks)
     try:
-        while window := [{"chunk": pickle.dumps(c.detached())} for c in islice(chunks, _WINDOW)]:
+        while window := list(islice(sent, _WINDOW)):
             data = ray.data.from_items(window, override_num_blocks=len(window))
-            for row in data.map(_work, fn_args=(packed, code)).iter_rows():
+            for row in data.map(_work, fn_args=(packed,)).iter_rows():
                 result = pickle.loads(row["result"])
                 if isinstance(result, NpgaError):
                     raise result
@@ -57,9 +55,10 @@ def tables(job: Job, code: str | None, address: str) -> Iterator[pa.RecordBatch]
         ray.shutdown()
 
 
-def _work(row: dict[str, Any], packed: bytes, code: str | None) -> dict[str, bytes]:
+def _work(row: dict[str, Any], packed: bytes) -> dict[str, bytes]:
+    result: Done | NpgaError
     try:
-        result = _unpack(packed).table(pickle.loads(row["chunk"]), code)
+        result = _unpack(packed).run(pickle.loads(row["task"]))
     except NpgaError as error:  # Returned, so that the user sees it without Ray's traceback.
         result = error
     return {"result": pickle.dumps(result)}

@@ -11,7 +11,6 @@ from npga.inputs.cells import names, numbers
 from npga.inputs.names import LABEL_NAMES, find_columns, fold, listing
 from npga.inputs.sources import Chunk, Source
 from npga.inputs.spec import Array, Target
-from npga.machine import map_in_order
 from npga.runtime.bulk import Job
 
 
@@ -26,8 +25,9 @@ def evaluate(job: Job, advance: Callable[[int], None] = lambda _rows: None) -> d
     totals = np.zeros((2 + len(factors), 2))  # For each measure: its sum, and its count.
     unknown: set[str] = set()
     classes = set(_classes(manifest.label))
-    results = map_in_order(lambda c: (c, job.run(c, job.model.readouts)), job.reader.chunks())
-    for chunk, (probabilities, *outputs) in results:
+    for result in job.results(job.model.readouts):
+        chunk = Chunk(result.chunk.start, result.chunk.table.filter(result.intact))
+        probabilities, *outputs = result.outputs
         labels = names(source, chunk, label)
         unknown.update(list(set(labels) - classes - {""})[: max(0, 100 - len(unknown))])
         hits = 1 - _errors(source, chunk, label, manifest.label, probabilities)

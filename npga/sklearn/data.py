@@ -14,6 +14,7 @@ from npga.errors import InputError
 from npga.inputs.batches import to_batches, to_values
 from npga.inputs.sources import Columns, Source, from_arrays
 from npga.inputs.spec import Array, InputSpec, RowSpec, Target
+from npga.machine import map_in_order
 from npga.training.data.copies import with_copies_grouped
 from npga.training.data.dataset import Dataset
 from npga.training.data.features import spec_of_rows, text_columns
@@ -63,11 +64,11 @@ def _spec_of(x: Any, names: Sequence[str] | None) -> InputSpec:
         return spec_of_arrays(np.asarray(image)[None] for image in x)
     survey = Survey()
 
-    def inspect(image: Any) -> Inspection:
+    def inspect(image: Any) -> list[Inspection]:
         held = isinstance(image, bytes | Image.Image)
-        return survey.inspect(image if held else Path(image).read_bytes())
+        return [survey.inspect(image if held else Path(image).read_bytes())]
 
-    return survey.spec([list(x)], inspect, ("image",))
+    return survey.spec(list(map_in_order(inspect, x)), "image {}".format, ("image",))
 
 
 def _kinds_in(frame: Any, names: Sequence[str]) -> RowSpec:

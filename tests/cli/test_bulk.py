@@ -9,7 +9,7 @@ import pytest
 
 import npga
 from tests import samples
-from tests.processes import refusal, succeed
+from tests.processes import refusal, run, succeed
 
 
 @pytest.fixture(autouse=True)
@@ -92,10 +92,46 @@ def test_a_full_disk_is_one_message_and_leaves_nothing(tmp_path, monkeypatch, ou
     assert [path.name for path in tmp_path.iterdir()] == ["t.npz"]
 
 
+def test_broken_files_are_listed_at_once_and_the_next_run_goes_on_from_there(tmp_path, shapes):
+    folder = samples.write_folder(tmp_path / "pictures", 600)
+    whole = (folder / "down/0001.png").read_bytes()
+    for name in ("across/0000.png", "down/0001.png", "ring/0599.png"):
+        (folder / name).write_bytes(whole[:200])
+    command = ("encode", "shapes", "pictures", "--out", "out.npy")
+    assert run(*command).stderr.splitlines() == [
+        "error: 3 of the images cannot be read; mend them, or say --skip-broken:",
+        "  pictures/across/0000.png: the image is damaged or cut short",
+        "  pictures/down/0001.png: the image is damaged or cut short",
+        "  pictures/ring/0599.png: the image is damaged or cut short",
+    ]
+    (folder / "across/0000.png").unlink()
+    for name in ("down/0001.png", "ring/0002.png"):  # One is mended, and one is replaced.
+        (folder / name).write_bytes(whole)
+    said = succeed(*command, "--skip-broken").stderr
+    assert "an earlier run has done 597 samples" in said
+    assert "Skipped pictures/ring/0599.png" in said
+    names = pd.read_csv("out.rows.csv")["image"]
+    assert len(names) == 598
+    np.testing.assert_allclose(
+        np.load("out.npy"), shapes.encode([folder / n for n in names]), atol=1e-5
+    )
+    assert "earlier run" not in succeed(*command, "--skip-broken").stderr
+
+
+def test_a_skipped_row_leaves_the_others_their_numbers(tmp_path):
+    samples.write_folder(tmp_path / "elsewhere", 3)
+    samples.write_table(tmp_path / "t.csv", {"id": ["0000", "absent", "0002"]})
+    succeed(
+        "classify", "shapes", "t.csv", "--images", "elsewhere", "--skip-broken", "--out", "o.csv"
+    )
+    written = pd.read_csv("o.csv", dtype=str)[["row", "id", "label"]]
+    assert written.to_numpy().tolist() == [["1", "0000", "across"], ["3", "0002", "ring"]]
+
+
 def test_a_late_failure_leaves_the_old_output_and_nothing_else(tmp_path):
     (samples.write_folder(tmp_path / "pictures", 600) / "ring/zz.png").write_bytes(b"")
     (tmp_path / "out.npy").write_text("old")
-    assert "ring/zz.png" in refusal("encode", "shapes", "pictures", "--out", "out.npy")
+    assert "1 of the images" in refusal("encode", "shapes", "pictures", "--out", "out.npy")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.npy", "pictures"]
     assert (tmp_path / "out.npy").read_text() == "old"
 

@@ -7,15 +7,9 @@ from npga.errors import InputError, NotFoundError
 from npga.inputs.opening import open_path
 from npga.inputs.sources import Columns
 from npga.training.data.loading import load_dataset
-from tests.samples import pictures, saved, write_folder
+from tests.samples import pictures, put, saved, write_folder
 
 X = pictures(4)[0]
-
-
-def put(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
 
 
 def test_a_folder_as_people_keep_it(tmp_path):

@@ -1,15 +1,16 @@
 """A source, as a training set."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
 from npga.errors import InputError
-from npga.inputs.cells import names, text
-from npga.inputs.names import fold
-from npga.inputs.reading import Reader, read_image
+from npga.inputs.cells import text
+from npga.inputs.groups import groups_in
+from npga.inputs.reading import Broken, BrokenFilesError, Reader, read_images
 from npga.inputs.sources import Columns, Source
 from npga.inputs.spec import Array, InputSpec, RowSpec
 from npga.machine import cache_folder, map_in_order
@@ -20,45 +21,71 @@ from npga.training.data.roles import Roles, assign_roles
 from npga.training.data.survey import Survey, spec_of_arrays
 
 
-def load_dataset(source: Source, asked: Columns) -> Dataset:
+def load_dataset(source: Source, asked: Columns, skip_broken: bool = False) -> Dataset:
     """Look at every sample now. They are decoded for each size on demand, into mapped files."""
     if source.doubts:
         raise InputError(source.doubts[0])
     roles = assign_roles(source, asked)
-    files = [_column(source, name) for name in roles.views if source.head.array is None]
-    spec = _image_spec(source, roles, files) if files else _array_spec(source, roles)
+    try:
+        return _load(source, roles)
+    except BrokenFilesError as first:
+        broken, intact = _find_broken(source, roles.views)
+        broken |= first.broken
+        if not (skip_broken and intact):
+            raise BrokenFilesError(broken, is_all=not intact) from None
+    source = source.without(broken)
+    data = _load(source, assign_roles(source, asked))
+    return replace(data, notes=(*data.notes, *(f"skipped {fault}" for fault in broken.values())))
+
+
+def _load(source: Source, roles: Roles) -> Dataset:
+    files = _column(source, roles.views[0]) if roles.views and source.head.array is None else []
+
+    def name_of(row: int) -> str:
+        return (files[row] if files else "") or f"row {source.number_of(row)}"
+
     data = Dataset(
-        spec=spec,
+        spec=_image_spec(source, roles.views, name_of) if files else _array_spec(source, roles),
         samples=cache(partial(_decode_all, source)),
         label=roles.label,
         factors=roles.factors,
-        groups=None if roles.group is None else _groups(source, roles.group),
+        groups=None if roles.group is None else groups_in(source, roles.group),
         roles=roles.of,
         notes=tuple(source.notes),
-        name_of=files[0].__getitem__ if files else Dataset.name_of,
+        name_of=name_of,
         decoders=partial(_decoders, source),
     )
     return with_copies_grouped(data)
 
 
 def _column(source: Source, name: str) -> list[str]:
-    cells = [cell for chunk in source.chunks() for cell in text(chunk, name)]
-    if "" in cells:
-        raise source.error(cells.index(""), f"column {name!r} names no image")
-    return cells
+    return [cell for chunk in source.chunks() for cell in text(chunk, name)]
 
 
-def _groups(source: Source, name: str) -> Array:
-    """Spellings that may mean one group are kept together, which can do no harm."""
-    cells = [fold(cell) for chunk in source.chunks() for cell in names(source, chunk, name)]
-    if "" in cells:
-        raise source.error(cells.index(""), f"the group column {name!r} is empty")
-    return np.unique(cells, return_inverse=True)[1]
+def _parsed[R](
+    source: Source, views: Sequence[str], parse: Callable[[bytes], R]
+) -> Iterator[tuple[list[list[R]], Broken]]:
+    tasks = (task for chunk in source.chunks() for task in chunk.slices(64))
+    return map_in_order(lambda task: read_images(source, task, views, parse), tasks)
 
 
-def _image_spec(source: Source, roles: Roles, files: list[list[str]]) -> InputSpec:
-    survey = Survey()
-    return survey.spec(files, lambda cell: read_image(source, cell, survey.inspect), roles.views)
+def _image_spec(source: Source, views: tuple[str, ...], name_of: Callable[[int], str]) -> InputSpec:
+    survey, rows = Survey(), []
+    for found, broken in _parsed(source, views, survey.inspect):
+        if broken:
+            raise BrokenFilesError(broken)
+        rows += found
+    return survey.spec(rows, name_of, views)
+
+
+def _find_broken(source: Source, views: Sequence[str]) -> tuple[Broken, int]:
+    """Every row whose image cannot be read to its end, and the number of the others."""
+    broken: Broken = {}
+    intact = 0
+    for found, faults in _parsed(source, views, lambda data: Survey(thorough=True).inspect(data)):
+        broken |= faults
+        intact += len(found)
+    return broken, intact
 
 
 def _array_spec(source: Source, roles: Roles) -> InputSpec:

@@ -8,6 +8,7 @@ import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.cells import holds_images, parse_numbers, text
+from npga.inputs.folders import SUBFOLDER
 from npga.inputs.names import (
     LABEL_NAMES,
     find_columns,
@@ -62,6 +63,8 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
         asked_for = {claim(name, "feature"): kind for name, kind in parsed}
     label = _read_label(source, asked.label)
     claim(label.target.name, "label")
+    if asked.group == SUBFOLDER and source.columns.label and SUBFOLDER not in source.names:
+        raise InputError(f"--group folder: no class of {source.name} has subfolders")
     group = claim(asked.group, "group") if asked.group else None
     # A named set's own roles fill in only what the user left open.
     own = (typed for typed in source.columns.factors if _parse(source, typed)[0] not in given)

@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import batched, chain
+from itertools import chain
 
 import numpy as np
 from PIL import Image
 
 from npga.errors import InputError
 from npga.inputs.images import as_raster, is_deep, open_image, orientation_of, reading
+from npga.inputs.limits import MAX_PIXELS
+from npga.inputs.mending import mending
 from npga.inputs.rasters import Raster
 from npga.inputs.spec import Array, Decoding, ImageSpec
-from npga.machine import map_in_order
 from npga.training.data.levels import Span, learn_levels
 
 _MEASURED = 64
 """The size is the median of this many images. Checkpoints are found by it, so it must not move."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Inspection:
     height: int
     width: int
@@ -36,25 +37,25 @@ class Inspection:
 class Survey:
     coloured: bool = False
     """Once one image is, the headers of the rest are enough."""
+    thorough: bool = False
+    """Whether to decode even a grey image."""
 
-    def spec[T](
+    def spec(
         self,
-        images: Sequence[Sequence[T]],
-        inspect: Callable[[T], Inspection],
+        rows: Sequence[Sequence[Inspection]],
+        name_of: Callable[[int], str],
         views: tuple[str, ...],
     ) -> ImageSpec:
-        """`images` holds a sequence for each view."""
-        listed = list(chain(*images))
-        tasks = batched(listed, 64, strict=False)
-        found = list(chain(*map_in_order(lambda task: list(map(inspect, task)), tasks)))
+        """`rows` holds each sample's views."""
+        found = list(chain(*zip(*rows, strict=True)))
 
         def name(i: int) -> str:
-            return repr(listed[i]) if isinstance(listed[i], str) else f"image {i}"
+            return name_of(i % len(rows))
 
         for i, other in enumerate(found):
             if other.bands != found[0].bands:
                 raise InputError(f"{name(0)} {found[0].holding}, but {name(i)} {other.holding}")
-        sizes = np.reshape([(f.height, f.width) for f in found], (len(images), -1, 2))
+        sizes = np.reshape([(f.height, f.width) for f in found], (len(views), -1, 2))
         picks = np.random.default_rng(0).permutation(sizes.shape[1])[:_MEASURED]
         height, width = (round(side) for side in np.median(sizes[:, picks], axis=(0, 1)))
         channels, bands = found[0].bands or (3 if self.coloured else 1), bool(found[0].bands)
@@ -62,6 +63,11 @@ class Survey:
         return _spec(height, width, channels, views, bands, levels)
 
     def inspect(self, data: bytes | Image.Image) -> Inspection:
+        if isinstance(data, bytes):
+            return mending(self._inspect, data, MAX_PIXELS)
+        return self._inspect(data)
+
+    def _inspect(self, data: bytes | Image.Image) -> Inspection:
         with reading():
             image = open_image(data) if isinstance(data, bytes) else data
             if isinstance(image, Raster):
@@ -70,7 +76,7 @@ class Survey:
                 return self._inspect_raster(as_raster(image), orientation_of(image))
             turn = 1 if image.format == "TIFF" else orientation_of(image)  # TIFF turns itself.
             size = _upright(image.height, image.width, turn)
-            if not self.coloured and image.mode not in ("1", "L", "LA"):
+            if self.thorough or not (self.coloured or image.mode in ("1", "L", "LA")):
                 if isinstance(data, bytes):
                     image.draft(None, (256, 256))
                 self._look_for_colour(np.asarray(image.convert("RGB")))

@@ -26,7 +26,7 @@ def tiff(values, **options):
 
 def learned(files):
     survey = Survey()
-    spec = survey.spec([files], survey.inspect, ("image",))
+    spec = survey.spec([[survey.inspect(file)] for file in files], "image {}".format, ("image",))
     return spec, np.stack([decode(file, spec) for file in files])
 
 
