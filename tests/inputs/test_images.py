@@ -12,7 +12,7 @@ from npga.inputs import images as rule
 from npga.inputs.images import decode, from_pil
 from npga.inputs.plain import decode_plain
 from npga.inputs.spec import ImageSpec
-from npga.training.data.survey import Inspection, Survey
+from npga.training.data.survey import Inspection, Survey, spec_of_arrays
 from tests.samples import pictures, saved
 
 RGB = ImageSpec(height=20, width=20, channels=3, source_size=(20, 20))
@@ -99,6 +99,14 @@ def test_any_size_is_stretched_to_the_models(size):
 def test_a_reduced_jpeg_stays_close_to_a_full_decode():
     data = saved(SMOOTH.resize((1600, 1200)), "JPEG")
     assert gap(decode(data, RGB), from_pil(Image.open(io.BytesIO(data)), RGB)) < 1
+
+
+def test_a_model_of_large_photographs_has_the_jpeg_decoder_reduce_them_further():
+    photo = SMOOTH.resize((1024, 768))
+    large, small = (spec_of_arrays([np.asarray(p)[None]]).with_side(160) for p in (photo, SMOOTH))
+    data = saved(photo, "JPEG", quality=95)
+    assert rule.decoding_bytes(data, large) * 4 == rule.decoding_bytes(data, small)
+    assert gap(decode(data, large), np.asarray(photo.resize((large.width, large.height)))) < 1.5
 
 
 @pytest.mark.parametrize("spec", [RGB, GREY], ids=["colour", "grey"])

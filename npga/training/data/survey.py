@@ -18,6 +18,9 @@ from npga.training.data.levels import Span, learn_levels
 _MEASURED = 64
 """The size is the median of this many images. Checkpoints are found by it, so it must not move."""
 
+_DEAR_TO_DECODE = 500_000
+"""In pixels. Such a file can cost more than a mobile backbone, so it is reduced further at once."""
+
 
 @dataclass(frozen=True, slots=True)
 class Inspection:
@@ -117,7 +120,12 @@ def _spec(
     bands: bool,
     levels: tuple[float, float] | None,
 ) -> ImageSpec:
-    rule = Decoding(colour="bands" if bands else "bt601-no-profile", levels=levels, strict=True)
+    rule = Decoding(
+        colour="bands" if bands else "bt601-no-profile",
+        margin=1 if height * width > _DEAR_TO_DECODE else 2,
+        levels=levels,
+        strict=True,
+    )
     size = {"height": height, "width": width, "source_size": (height, width)}
     return ImageSpec.model_validate(size | {"channels": channels, "views": views, "decoding": rule})
 
