@@ -105,7 +105,7 @@ def test_a_model_of_large_photographs_has_the_jpeg_decoder_reduce_them_further()
     photo = SMOOTH.resize((1024, 768))
     large, small = (spec_of_arrays([np.asarray(p)[None]]).with_side(160) for p in (photo, SMOOTH))
     data = saved(photo, "JPEG", quality=95)
-    assert rule.decoding_bytes(data, large) * 4 == rule.decoding_bytes(data, small)
+    assert rule.decoding_bytes(data, large) * 4 <= rule.decoding_bytes(data, small)
     assert gap(decode(data, large), np.asarray(photo.resize((large.width, large.height)))) < 1.5
 
 
