@@ -17,6 +17,8 @@ from npga.errors import SetupError
 _EXTRAS = {
     "train": ("torch", "sklearn", "safetensors", "jinja2", "onnxscript", "transformers", "timm"),
     "ray": ("ray",),
+    "grpc": ("grpc", "grpc_health"),
+    "tracing": ("opentelemetry.sdk", "opentelemetry.exporter"),
 }
 
 

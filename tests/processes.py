@@ -64,6 +64,10 @@ class Server:
     def workers(self):
         return [psutil.Process(entry["pid"]) for entry in self.events("worker started")]
 
+    @property
+    def grpc(self):
+        return f"127.0.0.1:{self.events('listening')[0]['grpc_port']}"
+
     def metric(self, name):
         lines = self.http.get("/metrics").text.splitlines()
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(name))

@@ -18,7 +18,7 @@ def test_every_exported_name_exists():
         ("import npga.cli", "numpy pydantic rich"),
         ("import npga; npga.Client", "torch onnxruntime pyarrow sklearn"),
         ("import npga_service.process.supervisor", "numpy onnxruntime fastapi"),
-        ("import npga_service.process.worker", "torch pyarrow sklearn"),
+        ("import npga_service.process.worker", "torch pyarrow sklearn grpc opentelemetry.sdk"),
         ("import npga.sklearn", "torch"),
     ],
 )

@@ -16,6 +16,9 @@ _DEMO = "digits"
 def serve(
     host: Host = None,
     port: Port = None,
+    grpc_port: Annotated[
+        int | None, Option(help="Also serve the Open Inference Protocol over gRPC, on this port.")
+    ] = None,
     workers: Annotated[int | None, Option(help="[default: one for each core]")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -28,6 +31,7 @@ def serve(
     given = {
         "host": host,
         "port": port,
+        "grpc_port": grpc_port,
         "workers": workers,
         "device": device,
         "precision": precision,

@@ -20,6 +20,7 @@ type Series = dict[Labels, list[float]]
 
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 30, np.inf)
 _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, np.inf)
+_SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, np.inf)
 _ALL: list[Metric] = []
 
 
@@ -41,6 +42,9 @@ class Metric:
     def observe(self, reading: float, labels: Labels = ()) -> None:
         """Call it on the event loop."""
         self._readings[labels].append(reading)
+
+    def observe_all(self, readings: list[float], labels: Labels) -> None:
+        self._readings[labels] += readings
 
     def move_readings(self, totals: Series) -> None:
         for labels, readings in self._readings.items():
@@ -77,6 +81,8 @@ BATCH_ROWS = Metric("histogram", "npga_batch_rows", "Rows in a batch.", (), _ROW
 QUEUE_ROWS = Metric("gauge", "npga_queue_rows", "Rows admitted and not answered.")
 QUEUE_BYTES = Metric("gauge", "npga_queue_bytes", "Bytes held for requests.")
 QUEUE_SECONDS = Metric("gauge", "npga_queue_seconds", "Work admitted and not done.")
+PREDICTIONS = Metric("counter", "npga_predictions", "Samples by label.", ["model", "label"])
+NOVELTY = Metric("histogram", "npga_novelty", "The novelty of samples.", ["model"], _SHARES)
 
 
 class Reporter:

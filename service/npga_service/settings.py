@@ -1,5 +1,6 @@
 """The service's settings. Each is also the variable NPGA_<NAME>."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from pydantic import (
     ValidationError,
 )
 from pydantic_core import PydanticUseDefault
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from npga.errors import InputError
 from npga.inputs.limits import MAX_PIXELS
@@ -27,6 +28,17 @@ def _unless_service_link(value: Any) -> Any:
     return value
 
 
+def _origins(value: Any) -> list[str]:
+    """From a list with commas, to the form in which browsers send them."""
+    listed = value.replace(",", " ").split() if isinstance(value, str) else value
+    origins = [
+        re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", o.lower().rstrip("/")) for o in listed
+    ]
+    if not all(re.fullmatch(r"\*|[a-z-]+://[a-z0-9_.:\[\]-]+", origin) for origin in origins):
+        raise ValueError("give origins such as https://example.org, with commas between, or *")
+    return origins
+
+
 type Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_service_link)]
 
 
@@ -36,11 +48,13 @@ class Settings(BaseSettings):
     models: Path = Path("models")
     host: str = "127.0.0.1"
     port: Port = 8000
+    grpc_port: Port | None = None
     workers: PositiveInt | None = None
     threads: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "int8"] = "auto"
     api_key: SecretStr | None = None
+    cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
     access_log: bool = False
 
     max_connections: PositiveInt = 10_000
@@ -71,6 +85,9 @@ class Settings(BaseSettings):
             first = error.errors()[0]
             name = str(first["loc"][0])
             raise InputError(f"setting {name} (NPGA_{name.upper()}): {first['msg']}") from None
+
+    def address(self, port: int | None) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
     @property
     def finish_seconds(self) -> int:

@@ -20,6 +20,7 @@ from npga.inputs.spec import Array
 from npga.runtime.model import Model
 from npga.runtime.sessions import CPU
 from npga_service import metrics
+from npga_service.engine import drift
 from npga_service.engine.admission import Admission, Ticket
 from npga_service.engine.batcher import Batcher
 from npga_service.engine.catalog import Catalog
@@ -42,6 +43,7 @@ class Writer:
 
 @dataclass(slots=True)
 class Result:
+    model: Model
     slices: list[Any]
     rows: int
     times: tuple[float, float, float, float]
@@ -80,7 +82,7 @@ class Engine:
 
     async def parse[T, *A](self, ticket: Ticket, parse: Callable[[*A], T], *arguments: *A) -> T:
         """Call it once the ticket has been charged for the whole body."""
-        ticket.arrived = perf_counter()
+        ticket.arrived = ticket.arrived or perf_counter()
         if ticket.bytes <= INLINE_BYTES:
             return parse(*arguments)
         ticket.expect_rows(ticket.bytes)
@@ -107,9 +109,10 @@ class Engine:
             )
             ticket.work_off(len(piece) * row_seconds)
             model.check_finite(results, at)
+            drift.observe(model, writer.outputs, results)
             slices.append(writer.write_slice(results))
             first, running = first or start, running + end - start
-        return Result(slices, rows, (ticket.arrived, decoded, first, end), running)
+        return Result(model, slices, rows, (ticket.arrived, decoded, first, end), running)
 
     def work_in_hand(self) -> list[object]:
         """A token for each thing that a thread is doing. One that stays is a hang."""

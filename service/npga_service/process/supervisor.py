@@ -7,7 +7,7 @@ import signal
 import socket
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,8 +17,10 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from npga.errors import NotFoundError, SetupError
+from npga.machine import require_extra
 from npga_service import logs
 from npga_service.board import Board
+from npga_service.process.ports import listen, reserve
 from npga_service.protocols.http.connection import Connection
 from npga_service.settings import Settings
 
@@ -39,9 +41,15 @@ def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: Non
     os.environ.update(_WORKER_ENVIRONMENT | os.environ)
     settings = settings.model_copy(update={"device": _settle_device(settings)})
     _allow_open_files(2 * settings.max_connections)
-    with _listen(settings) as listener, Board[Any].create() as totals, Board[Any].create() as loads:
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(settings))
+        if settings.grpc_port is not None:
+            require_extra("grpc")
+            port = stack.enter_context(reserve(settings, settings.grpc_port))
+            settings = settings.model_copy(update={"grpc_port": port})
+        totals, loads = (stack.enter_context(Board[Any].create()) for _ in range(2))
         config = uvicorn.Config(
-            partial(_start_worker, settings, os.getpid(), totals, loads),
+            partial(_start_worker, settings, totals, loads),
             factory=True,
             workers=settings.worker_count,
             lifespan="on",
@@ -57,10 +65,15 @@ def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: Non
             timeout_worker_healthcheck=30,
         )
         supervisor = _Supervisor(config, [listener])
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"http://{host}:{listener.getsockname()[1]}"
-        workers, threads = settings.worker_count, settings.thread_count
-        logs.event("listening", url=url, device=settings.device, workers=workers, threads=threads)
+        url = f"http://{settings.address(listener.getsockname()[1])}"
+        logs.event(
+            "listening",
+            url=url,
+            grpc_port=settings.grpc_port,
+            device=settings.device,
+            workers=settings.worker_count,
+            threads=settings.thread_count,
+        )
         announce(url)
         supervisor.run()
     if any(worker.exitcode == uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes):
@@ -105,19 +118,6 @@ def _allow_open_files(wanted: int) -> None:
         with suppress(ValueError, OSError):
             allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-
-
-def _listen(settings: Settings) -> socket.socket:
-    try:
-        return socket.create_server(
-            (settings.host, settings.port),
-            family=socket.AF_INET6 if ":" in settings.host else socket.AF_INET,
-            backlog=2048,
-            dualstack_ipv6=settings.host == "::" and socket.has_dualstack_ipv6(),
-        )
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-        raise SetupError(f"cannot listen on {settings.host}:{settings.port}: {cause}") from None
 
 
 def _start_worker(*arguments: Any) -> object:

@@ -3,11 +3,11 @@
 import asyncio
 import gc
 import logging
-import os
+import multiprocessing
 import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from types import FrameType
 
 from npga.errors import UnavailableError
@@ -19,6 +19,7 @@ from npga_service.logs import event
 from npga_service.process import watchdog
 from npga_service.process.balance import Balancer, Load, keep_to_core
 from npga_service.protocols.app import create_app
+from npga_service.protocols.visits import Recorder
 from npga_service.settings import Settings
 
 _TICK_SECONDS = 0.1
@@ -30,7 +31,6 @@ class Worker:
     def __init__(
         self,
         settings: Settings,
-        supervisor: int,
         totals: Board[dict[str, metrics.Series]],
         loads: Board[Load],
     ) -> None:
@@ -38,19 +38,25 @@ class Worker:
         keep_freed_memory(64)
         sys.setswitchinterval(0.001)  # How long a decoding thread can keep the event loop waiting.
         logging.captureWarnings(True)  # Pillow warns of odd files, and not in JSON.
-        self._supervisor, self._heartbeat = supervisor, object()
+        self._heartbeat = object()
         self._reporter, self._balancer = metrics.Reporter(totals), Balancer(loads)
         if settings.thread_count == 1:
             keep_to_core(loads.slot, settings.worker_count)
-        self._engine = Engine(settings)
+        self._engine, self._recorder = Engine(settings), Recorder(settings)
         self.app = create_app(
-            self._engine, self._lifespan, self._scrape, self._balancer.should_close
+            self._engine, self._recorder, self._lifespan, self._scrape, self._balancer.should_close
         )
 
     @asynccontextmanager
     async def _lifespan(self, _app: object) -> AsyncIterator[None]:
         engine = self._engine
-        async with engine.running():
+        async with engine.running(), AsyncExitStack() as stack:
+            if tracer := self._recorder.tracer:
+                stack.callback(tracer.close)
+            if engine.settings.grpc_port is not None:
+                from npga_service.protocols.oip import grpc
+
+                await stack.enter_async_context(grpc.serving(engine, self._recorder))
             self._go_unready_on(signal.SIGTERM)
             ticker = asyncio.create_task(self._tick())
             watchdog.watch(
@@ -60,7 +66,7 @@ class Worker:
             gc.set_threshold(20_000)
             event("worker started", models=len(engine.catalog.current))
             yield
-            ticker.cancel()
+        ticker.cancel()
         self._report()
 
     async def _tick(self) -> None:
@@ -78,7 +84,8 @@ class Worker:
             self._engine.check_live()
         except UnavailableError:
             return False
-        return os.getppid() == self._supervisor
+        supervisor = multiprocessing.parent_process()
+        return supervisor is None or supervisor.is_alive()
 
     def _report(self) -> None:
         metrics.QUEUE_ROWS.observe(self._engine.admission.rows)

@@ -21,18 +21,22 @@ from npga_service.protocols.http.schemas import PROBLEMS
 from npga_service.protocols.native import models
 from npga_service.protocols.native import routes as native
 from npga_service.protocols.oip import routes as oip
+from npga_service.protocols.openai import routes as openai
+from npga_service.protocols.visits import Recorder
 
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; style-src 'self' 'unsafe-inline'"
 
 
 def create_app(
     engine: Engine,
+    recorder: Recorder,
     lifespan: Lifespan[FastAPI],
     scrape: Callable[[], bytes],
     should_close: Callable[[object], bool],
 ) -> Gateway:
-    inference = native.inference, oip.inference
-    guarded = *inference, models.router(engine), oip.metadata(engine), _metrics(scrape), _page()
+    inference = native.inference, oip.inference, openai.inference
+    metadata = models.router(engine), oip.metadata(engine), openai.models(engine)
+    guarded = *inference, *metadata, _metrics(scrape), _page()
     unguarded = _health(engine), oip.health(engine)
     api = FastAPIOffline(
         title="npga",
@@ -47,7 +51,7 @@ def create_app(
     for router in (*guarded, *unguarded):
         api.include_router(router, dependencies=key if router in guarded else [])
     open_paths = {route.path for route in _routes(*unguarded)}
-    return Gateway(engine, api, _routes(*inference), open_paths, should_close)
+    return Gateway(engine, recorder, api, _routes(*inference), open_paths, should_close)
 
 
 def _routes(*routers: APIRouter) -> list[APIRoute]:

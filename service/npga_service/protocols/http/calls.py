@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 from fastapi.routing import APIRoute
 
-from npga.errors import FingerprintError, InputError
+from npga.errors import InputError
 from npga.runtime.model import Model
 from npga_service.engine.inference import Engine, Result, Writer
 from npga_service.engine.samples import Samples
@@ -39,20 +39,26 @@ class Call:
     fingerprint: str | None = None
 
 
-async def answer(engine: Engine, exchange: Exchange, call: Call) -> None:
-    settings = engine.settings
+@dataclass(frozen=True, slots=True)
+class CallInBody:
+    """For a protocol that names the model in the body, which must then be read first."""
+
+    read: Callable[[bytes, Settings], Call]
+
+
+async def answer(engine: Engine, exchange: Exchange, call: Call | CallInBody) -> None:
+    settings, body = engine.settings, None
     with engine.admit(exchange.length) as ticket:
+        if isinstance(call, CallInBody):
+            body = await exchange.read_body(ticket, settings.max_body_bytes)
+            call, body = await engine.parse(ticket, call.read, body, settings), b""
         model = await engine.catalog.get(call.name, call.version)
-        exchange.tags += _model_headers(model.reference, model.fingerprint, model.precision)
-        if call.fingerprint not in (None, model.fingerprint):
-            raise FingerprintError(
-                f"{model.reference} has the fingerprint {model.fingerprint}, not the "
-                "one asked for; its codes are not comparable with those of that model"
-            )
-        body = await exchange.read_body(ticket, settings.max_body_bytes)
+        exchange.name_model(model, call.fingerprint)
+        if body is None:
+            body = await exchange.read_body(ticket, settings.max_body_bytes)
         samples, writer = await engine.parse(ticket, call.parse, exchange, body, model, settings)
         del body  # The files of a form are copies, and the ticket has paid for only one.
-        result = await engine.infer(ticket, model, samples, writer)
+        result = exchange.result = await engine.infer(ticket, model, samples, writer)
         exchange.tags.append((b"server-timing", _timing(result)))
         pieces = writer.assemble(result.slices, result.rows)
         await exchange.answer(200, writer.media_type, pieces, settings.body_seconds)
@@ -64,7 +70,9 @@ def _timing(result: Result) -> bytes:
     return _TIMING % (1e3 * decoding, 1e3 * waiting, 1e3 * result.running)
 
 
-def match(routes: Sequence[APIRoute], path: str) -> tuple[str, Callable[[bytes], Call]] | None:
+def match(
+    routes: Sequence[APIRoute], path: str
+) -> tuple[str, Callable[[bytes], Call | CallInBody]] | None:
     """The name of this path's route in metrics, and what takes a query to its call."""
     for route in routes:
         if found := route.path_regex.match(path):
@@ -75,19 +83,12 @@ def match(routes: Sequence[APIRoute], path: str) -> tuple[str, Callable[[bytes],
     return None
 
 
-def _call(endpoint: Callable[..., Call], known: list[str], query: bytes) -> Call:
+def _call(
+    endpoint: Callable[..., Call | CallInBody], known: list[str], query: bytes
+) -> Call | CallInBody:
     pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True) if known else []
     given = dict(pairs)
     # A misspelt ?model= must not quietly get the default model's codes.
     if len(given) < len(pairs) or not given.keys() <= set(known):
         raise InputError(f"this path takes the parameters {', '.join(known)}, once each")
     return endpoint(**given)
-
-
-@lru_cache(64)
-def _model_headers(reference: str, fingerprint: str, precision: str) -> list[tuple[bytes, bytes]]:
-    return [
-        (b"npga-model", reference.encode()),
-        (b"npga-fingerprint", fingerprint.encode()),
-        (b"npga-precision", precision.encode()),
-    ]

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 import pybase64
 import pydantic_core
+from pydantic import BaseModel, ValidationError
 
 from npga.errors import InputError, LimitError
 from npga_service.settings import Settings
@@ -36,6 +37,15 @@ def parse_json(body: bytes, limits: Settings) -> Any:
         return pydantic_core.from_json(body.removeprefix(codecs.BOM_UTF8), cache_strings="keys")
     except ValueError as error:
         raise InputError(f"the body is not valid JSON: {error}") from None
+
+
+def validated[T: BaseModel](shape: type[T], document: object) -> T:
+    try:
+        return shape.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "request"
+        raise InputError(f"{where}: {first['msg']}") from None
 
 
 def from_base64(item: object, index: int) -> bytes:

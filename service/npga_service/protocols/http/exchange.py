@@ -2,10 +2,7 @@
 
 import asyncio
 import io
-import os
-import re
 from collections.abc import Sequence
-from itertools import count
 from time import perf_counter
 
 from starlette.types import Message, Receive, Scope, Send
@@ -14,32 +11,23 @@ from npga.errors import LimitError, SlowRequestError
 from npga_service.engine.admission import Ticket
 from npga_service.protocols.http.compression import PIECE_BYTES, Inflater
 from npga_service.protocols.http.connection import CLOSE, hang_up, write_whole
+from npga_service.protocols.visits import Visit
 
-_SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
-_ID_PREFIX, _IDS = os.urandom(6).hex().encode(), count()
 _WHOLE_BYTES = 1 << 20
 # A body that has not grown by this much in this many checks is stalled.
 _PROGRESS_BYTES, _PROGRESS_CHECKS = 16 << 10, 30
 
 
-class Exchange:
+class Exchange(Visit):
     __slots__ = (
         "_arrived", "_guard", "_progress", "_receive", "_send", "_size", "_task", "failure",
-        "headers", "id", "length", "scope", "started", "status", "tags",
+        "length", "scope",
     )  # fmt: skip
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self._receive, self._send = scope, receive, send
-        self.started = perf_counter()
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        Visit.__init__(self, dict(scope["headers"]))
         self.length = int(self.headers.get(b"content-length", 0))
-        given = self.headers.get(b"x-request-id")
-        self.id = (
-            given if given and _SAFE_ID.fullmatch(given) else b"%s-%x" % (_ID_PREFIX, next(_IDS))
-        )
-        self.tags = [(b"x-request-id", self.id)]
-        """Headers that the answer will carry, even if it is an error."""
-        self.status = 0
         self.failure: BaseException | None = None
         """Why `check_on` cancelled this request."""
         self._arrived, self._size = False, 0

@@ -1,28 +1,23 @@
-"""What every request passes: the key, routing, errors as documents, metrics and the log."""
+"""What every request passes: CORS, the key, routing, errors as documents and the record."""
 
 import asyncio
-import base64
-import hashlib
-import hmac
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from functools import lru_cache, partial
 from http import HTTPStatus
-from time import perf_counter
 
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from npga.errors import NpgaError, UnauthorizedError
-from npga_service import metrics
 from npga_service.engine.inference import Engine
-from npga_service.logs import event, log
+from npga_service.protocols.access import Key
 from npga_service.protocols.http import calls
 from npga_service.protocols.http.connection import CLOSE
+from npga_service.protocols.http.cors import Origins
 from npga_service.protocols.http.exchange import Exchange
 from npga_service.protocols.http.problems import problem
+from npga_service.protocols.visits import Recorder
 
-_CALLER_LEFT = 499
+_CHALLENGES = [(b"www-authenticate", scheme) for scheme in (b"Bearer", b'Basic realm="npga"')]
 
 
 class Gateway:
@@ -31,6 +26,7 @@ class Gateway:
     def __init__(
         self,
         engine: Engine,
+        recorder: Recorder,
         api: ASGIApp,
         inference: Sequence[APIRoute],
         open_paths: Collection[str],
@@ -39,23 +35,26 @@ class Gateway:
         self._engine, self._settings, self._api = engine, engine.settings, api
         self._match = lru_cache(64)(partial(calls.match, inference))
         self._open_paths, self._should_close = open_paths, should_close
-        key = engine.settings.api_key
-        self._key = key and _digest(key.get_secret_value().encode())
+        key, origins = engine.settings.api_key, engine.settings.cors_origins
+        self._key, self._origins = key and Key(key), origins and Origins(origins)
+        self._recorder = recorder
         self._in_hand: set[Exchange] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._api(scope, receive, send)
-        exchange, path, route = Exchange(scope, receive, send), scope["path"], "other"
+        exchange, path = Exchange(scope, receive, send), scope["path"]
+        found = self._match(path) if scope["method"] == "POST" else None
         try:
+            if self._origins and self._origins.tag(exchange):
+                return await exchange.answer(200, b"text/plain", [b""], self._settings.body_seconds)
             if self._key and path not in self._open_paths:
-                _check_key(exchange, self._key)
-            if scope["method"] == "POST" and (found := self._match(path)):
-                route, call_for = found
+                self._key.check(exchange.headers.get(b"authorization", b""))
+            if found:
                 if self._should_close(scope["client"]):
                     exchange.tags.append(CLOSE)
                 self._in_hand.add(exchange)
-                await calls.answer(self._engine, exchange, call_for(scope["query_string"]))
+                await calls.answer(self._engine, exchange, found[1](scope["query_string"]))
             else:
                 await self._api(scope, receive, exchange.send)
         except asyncio.CancelledError:
@@ -67,7 +66,8 @@ class Gateway:
         finally:
             self._in_hand.discard(exchange)
             exchange.stand_down()
-            self._record(exchange, getattr(scope.get("route"), "path", route))
+            route = found[0] if found else getattr(scope.get("route"), "path", "other")
+            self._recorder.record(exchange, route, inference=bool(found))
         return None
 
     def check_on_requests(self) -> None:
@@ -75,13 +75,6 @@ class Gateway:
         short_of_memory = self._engine.admission.short_of_memory
         for exchange in self._in_hand:
             exchange.check_on(self._settings.body_seconds, short_of_memory)
-
-    def _record(self, exchange: Exchange, route: str) -> None:
-        seconds, status = perf_counter() - exchange.started, exchange.status or _CALLER_LEFT
-        metrics.REQUESTS.observe(1, (route, status))
-        metrics.DURATION.observe(seconds, (route,))
-        if self._settings.access_log:
-            event("request", id=exchange.id.decode(), route=route, status=status, seconds=seconds)
 
     async def _fail(self, exchange: Exchange, error: BaseException) -> None:
         # The error's frames hold the body. In a cycle, they would outlast the request's ticket.
@@ -93,32 +86,15 @@ class Gateway:
     async def _explain(self, exchange: Exchange, error: BaseException) -> None:
         if isinstance(error, ConnectionAbortedError):
             return
-        if not isinstance(error, NpgaError):
-            fields = {"id": exchange.id.decode()}
-            log.error("request failed", exc_info=error, extra={"fields": fields})
-            error = NpgaError("the service failed; its log has the cause, under this request's id")
+        error = exchange.fit_to_tell(error)
         if exchange.status:
             return
         if error.status == HTTPStatus.TOO_MANY_REQUESTS:
             exchange.tags.append((b"retry-after", b"%d" % self._engine.admission.retry_seconds))
         elif error.status == HTTPStatus.SERVICE_UNAVAILABLE:
             exchange.tags.append((b"retry-after", b"1"))
+        elif error.status == HTTPStatus.UNAUTHORIZED:
+            exchange.tags += _CHALLENGES
         path, kind = exchange.scope["path"], type(error).__name__
         media_type, body = problem(path, error.status, kind, error.detail, error.index)
         await exchange.answer(error.status, media_type, [body], self._settings.body_seconds)
-
-
-def _check_key(exchange: Exchange, expected: bytes) -> None:
-    """A bearer token or, so that a browser can open the page, the password of Basic."""
-    scheme, _, token = exchange.headers.get(b"authorization", b"").partition(b" ")
-    if scheme.lower() == b"basic":
-        with suppress(ValueError):
-            scheme, token = b"bearer", base64.b64decode(token).partition(b":")[2]
-    if not (hmac.compare_digest(_digest(token.strip()), expected) and scheme.lower() == b"bearer"):
-        exchange.tags += [(b"www-authenticate", c) for c in (b"Bearer", b'Basic realm="npga"')]
-        raise UnauthorizedError("send the API key as 'Authorization: Bearer KEY'")
-
-
-def _digest(key: bytes) -> bytes:
-    """Comparing hashes hides the key's length too."""
-    return hashlib.sha256(key).digest()

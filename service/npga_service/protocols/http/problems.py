@@ -1,4 +1,4 @@
-"""Errors as documents: RFC 9457, or under /v2 that protocol's own form."""
+"""Errors as documents: RFC 9457, or under /v1 and /v2 those protocols' own forms."""
 
 from http import HTTPStatus
 
@@ -12,8 +12,12 @@ def problem(
 ) -> tuple[bytes, bytes]:
     """An error's media type and body."""
     detail = detail.encode(errors="replace").decode()
+    message = detail if index is None else f"item {index}: {detail}"
+    if path.startswith("/v1"):
+        error = {"message": message, "type": kind, "param": None, "code": None}
+        return JSON, orjson.dumps({"error": error})
     if path.startswith("/v2"):
-        return JSON, orjson.dumps({"error": detail if index is None else f"item {index}: {detail}"})
+        return JSON, orjson.dumps({"error": message})
     document = {
         "type": f"urn:npga:{kind}",
         "title": HTTPStatus(status).phrase,

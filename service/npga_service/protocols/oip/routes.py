@@ -5,12 +5,11 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-import npga
 from npga.store.versions import parse_reference
 from npga_service.engine.inference import Engine
 from npga_service.protocols.http.calls import Call
 from npga_service.protocols.http.schemas import FILE, errors, request_body, schema_of
-from npga_service.protocols.oip import tensors
+from npga_service.protocols.oip import rest, tensors
 
 
 class ProtocolError(BaseModel):
@@ -28,18 +27,18 @@ _INFER: dict[str, Any] = {
     "summary": "Infer",
     "response_model": dict[str, Any],
     "responses": {200: {"content": {"application/octet-stream": FILE}}},
-    "openapi_extra": request_body({"application/json": schema_of(tensors.InferRequest)}),
+    "openapi_extra": request_body({"application/json": schema_of(rest.InferRequest)}),
 }
 
 
 @inference.post("/models/{name}/infer", **_INFER)
 def infer(name: str) -> Call:
-    return Call(*parse_reference(name), tensors.parse)
+    return Call(*parse_reference(name), rest.parse)
 
 
 @inference.post("/models/{name}/versions/{version}/infer", **_INFER)
 def infer_with_version(name: str, version: str) -> Call:
-    return Call(*_reference(name, version), tensors.parse)
+    return Call(*tensors.reference(name, version), rest.parse)
 
 
 def health(engine: Engine) -> APIRouter:
@@ -63,23 +62,17 @@ def metadata(engine: Engine) -> APIRouter:
 
     @routes.get("")
     async def server_metadata() -> dict[str, Any]:
-        return {"name": "npga", "version": npga.__version__, "extensions": ["binary_tensor_data"]}
+        return tensors.SERVER
 
     @routes.get("/models/{name}")
     @routes.get("/models/{name}/versions/{version}")
     async def model_metadata(name: str, version: str | None = None) -> dict[str, Any]:
-        model = await catalog.get(*_reference(name, version))
-        versions = list(map(str, catalog.versions(model)))
-        about = {"name": model.name, "versions": versions, "platform": "onnx_onnxv1"}
-        return about | tensors.describe(model)
+        model = await catalog.get(*tensors.reference(name, version))
+        return tensors.describe(model, catalog.versions(model))
 
     @routes.get("/models/{name}/ready")
     @routes.get("/models/{name}/versions/{version}/ready")
     async def model_ready(name: str, version: str | None = None) -> dict[str, Any]:
-        return {"name": (await catalog.get(*_reference(name, version))).name, "ready": True}
+        return {"name": (await catalog.get(*tensors.reference(name, version))).name, "ready": True}
 
     return routes
-
-
-def _reference(name: str, version: str | None) -> tuple[str, int | None]:
-    return parse_reference(name if version is None else f"{name}:{version}")

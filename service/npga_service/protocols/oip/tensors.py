@@ -1,15 +1,15 @@
-"""The two ends of /infer: a tensor to samples, and the graph's outputs to tensors."""
+"""What HTTP and gRPC share: a tensor to samples, and the graph's outputs to tensors."""
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from itertools import batched
 from typing import Any
 
 import numpy as np
-import orjson
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+import npga
 from npga.errors import InputError
 from npga.inputs.arrays import view_bytes
 from npga.inputs.batches import stack_rows
@@ -18,59 +18,47 @@ from npga.inputs.spec import Array, ImageSpec, RowSpec
 from npga.inputs.wire import raw_dtype, raw_shape
 from npga.runtime.model import Model
 from npga.runtime.predictions import predicted_values
+from npga.store.versions import parse_reference
 from npga_service.engine.samples import Ready, Samples, check_count
-from npga_service.protocols.http.calls import Answer
 from npga_service.protocols.http.documents import (
-    NUMBER_BYTES,
     from_base64,
-    json_items,
-    parse_json,
-    with_commas,
 )
-from npga_service.protocols.http.exchange import Exchange
-from npga_service.protocols.http.problems import JSON
 from npga_service.settings import Settings
 
-_HEADER_LENGTH = b"inference-header-content-length"
+SERVER = {"name": "npga", "version": npga.__version__, "extensions": ["binary_tensor_data"]}
+
+_MOST_AXES = 8
 _TYPES = {
     "BOOL": "?", "UINT8": "u1", "UINT16": "<u2", "UINT32": "<u4", "UINT64": "<u8", "INT8": "i1",
     "INT16": "<i2", "INT32": "<i4", "INT64": "<i8", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8",
 }  # fmt: skip
 
 
-class Parameters(BaseModel):
-    binary_data_size: NonNegativeInt | None = None
-    binary_data: bool | None = None
-    binary_data_output: bool = False
-    classification: None = None
+@dataclass(slots=True)
+class Tensor:
+    """A request's input. Its elements are in `raw` or, if that is empty, listed in `data`."""
 
-
-class InputTensor(BaseModel):
     name: str
-    shape: list[NonNegativeInt] = Field(min_length=1, max_length=8)
+    shape: list[int]
     datatype: str
-    parameters: Parameters = Parameters()
-    data: Any = None
+    raw: memoryview
+    data: Any
 
 
-class WantedOutput(BaseModel):
-    name: str
-    parameters: Parameters = Parameters()
+def reference(name: str, version: str | None) -> tuple[str, int | None]:
+    return parse_reference(f"{name}:{version}" if version else name)
 
 
-class InferRequest(BaseModel):
-    id: str | None = None
-    parameters: Parameters = Parameters()
-    inputs: list[InputTensor] = Field(min_length=1, max_length=1)
-    outputs: list[WantedOutput] = Field([], max_length=256)
-
-
-def describe(model: Model) -> dict[str, list[dict[str, Any]]]:
+def describe(model: Model, versions: list[int]) -> dict[str, Any]:
+    outputs = Outputs(model, ())
     spec, numeric = model.spec, {"uint8": "UINT8", "float32": "FP32", "float64": "FP64"}
     datatype = "BYTES" if spec.kind == "rows" and spec.has_text else numeric[raw_dtype(spec).name]
     return {
+        "name": model.name,
+        "versions": list(map(str, versions)),
+        "platform": "onnx_onnxv1",
         "inputs": [{"name": "x", "datatype": datatype, "shape": [-1, *raw_shape(spec)]}],
-        "outputs": [_describe(name, shape, -1) for name, shape in _output_shapes(model).items()],
+        "outputs": [outputs.describe(name, -1) for name in outputs.shapes],
     }
 
 
@@ -79,45 +67,20 @@ def _output_shapes(model: Model) -> dict[str, tuple[int, ...]]:
     return {output.name: output.shape for output in model.manifest.outputs} | {"label": ()}
 
 
-def _describe(name: str, shape: tuple[int, ...], rows: int) -> dict[str, Any]:
-    return {
-        "name": name,
-        "datatype": "BYTES" if name == "label" else "FP32",
-        "shape": [rows, *shape],
-    }
-
-
-def parse(
-    exchange: Exchange, body: bytes, model: Model, limits: Settings
-) -> tuple[Samples, Answer]:
-    length = exchange.headers.get(_HEADER_LENGTH, b"%d" % len(body))
-    if not (length.isdigit() and len(length) < 16 and int(length) <= len(body)):
-        raise InputError("Inference-Header-Content-Length must be a length within the body")
-    try:
-        request = InferRequest.model_validate(parse_json(body[: int(length)], limits))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            f"{'.'.join(map(str, first['loc'])) or 'request'}: {first['msg']}"
-        ) from None
-    answer = _answer(exchange, request, model)
-    return _samples(request.inputs[0], memoryview(body)[int(length) :], model, limits), answer
-
-
-def _samples(tensor: InputTensor, binary: memoryview, model: Model, limits: Settings) -> Samples:
+def read(tensor: Tensor, model: Model, limits: Settings) -> Samples:
     if tensor.name != "x":
         raise InputError("the model's one input is called 'x'")
-    if (tensor.parameters.binary_data_size or 0) != len(binary):
-        raise InputError(f"binary_data_size must be the {len(binary)} bytes that follow the JSON")
+    if not 0 < len(tensor.shape) <= _MOST_AXES or min(tensor.shape) < 0:
+        raise InputError(f"the shape must be 1 to {_MOST_AXES} lengths, none of them negative")
     check_count(tensor.shape[0], limits)
     if tensor.datatype == "BYTES":
         spec = model.spec
-        return _rows(tensor, binary, spec) if spec.kind == "rows" else _files(tensor, binary, spec)
+        return _rows(tensor, spec) if spec.kind == "rows" else _files(tensor, spec)
     if tensor.datatype not in _TYPES:
         raise InputError(f"datatype must be BYTES or one of {listing(_TYPES)}")
     dtype = np.dtype(_TYPES[tensor.datatype])
-    if len(binary):
-        return view_bytes(binary, tuple(tensor.shape), dtype)
+    if len(tensor.raw):
+        return view_bytes(tensor.raw, tuple(tensor.shape), dtype)
     try:
         given = np.array(tensor.data, np.float64).reshape(tensor.shape)
     except ValueError, TypeError, OverflowError:
@@ -129,81 +92,60 @@ def _samples(tensor: InputTensor, binary: memoryview, model: Model, limits: Sett
     return array
 
 
-def _files(tensor: InputTensor, binary: memoryview, spec: ImageSpec) -> list[bytes]:
+def _files(tensor: Tensor, spec: ImageSpec) -> list[bytes]:
     """Image files, which JSON holds as base64."""
     if tensor.shape[1:] not in ([], [len(spec.views)]):
         raise InputError(f"image files must have the shape [N, {len(spec.views)}]")
-    return _elements(tensor, binary, from_base64)
+    return _elements(tensor, lambda file, i: file if type(file) is bytes else from_base64(file, i))
 
 
-def _rows(tensor: InputTensor, binary: memoryview, spec: RowSpec) -> Ready:
+def _rows(tensor: Tensor, spec: RowSpec) -> Ready:
     """A table's cells, as text."""
     if tensor.shape[1:] != [width := len(spec.columns)]:
         raise InputError(f"this model takes rows, whose cells must have the shape [N, {width}]")
-    elements = _elements(tensor, binary, lambda cell, _: cell)
+    elements = _elements(tensor, lambda cell, _: cell)
     cells = (e.decode(errors="replace") if isinstance(e, bytes) else e for e in elements)
     return Ready(stack_rows(list(batched(cells, width, strict=True)), spec))
 
 
-def _elements(
-    tensor: InputTensor, binary: memoryview, from_json: Callable[[Any, int], Any]
-) -> list[Any]:
+def _elements(tensor: Tensor, from_list: Callable[[Any, int], Any]) -> list[Any]:
     """Of a BYTES tensor. In binary, each follows its uint32 length."""
     count, found, at = math.prod(tensor.shape), [], 0
-    if isinstance(tensor.data, list) and not len(binary):
+    if isinstance(tensor.data, list) and not len(tensor.raw):
         items = (item for row in tensor.data for item in (row if isinstance(row, list) else [row]))
-        found = [from_json(item, i) for i, item in zip(range(count + 1), items, strict=False)]
-    while at + 4 <= len(binary) and len(found) < count:
+        found = [from_list(item, i) for i, item in zip(range(count + 1), items, strict=False)]
+    while at + 4 <= len(tensor.raw) and len(found) < count:
         start = at + 4
-        at = start + struct.unpack_from("<I", binary, at)[0]
-        found.append(bytes(binary[start:at]))
-    if at != len(binary) or len(found) != count:
+        at = start + struct.unpack_from("<I", tensor.raw, at)[0]
+        found.append(bytes(tensor.raw[start:at]))
+    if at != len(tensor.raw) or len(found) != count:
         raise InputError("the BYTES tensor does not hold as many elements as its shape says")
     return found
 
 
-def _answer(exchange: Exchange, request: InferRequest, model: Model) -> Answer:
-    shapes, default = _output_shapes(model), request.parameters.binary_data_output
-    asked = {output.name: output.parameters.binary_data for output in request.outputs}
-    if not asked.keys() <= shapes.keys():
-        raise InputError(f"the model's outputs are {listing(shapes)}")
-    binary = {name: default if asked.get(name) is None else asked[name] for name in asked or shapes}
-    sources = {name: "probabilities" if name == "label" else name for name in binary}
-    outputs = tuple(dict.fromkeys(sources.values()))
+class Outputs:
+    """The tensors that a request asks for: without any named, all of them."""
 
-    def write(name: str, result: Array) -> bytes:
-        if name != "label":
-            return result.tobytes() if binary[name] else json_items(result.ravel())
-        labels = predicted_values(model.manifest.label, result)
-        if not binary[name]:
-            return json_items(labels)
-        return b"".join(struct.pack("<I", len(t)) + t for t in (str(x).encode() for x in labels))
+    def __init__(self, model: Model, asked: Collection[str]) -> None:
+        self._model, shapes = model, _output_shapes(model)
+        if not shapes.keys() >= set(asked):
+            raise InputError(f"the model's outputs are {listing(shapes)}")
+        self.shapes = {name: shapes[name] for name in asked or shapes}
+        self._sources = {name: "probabilities" if name == "label" else name for name in self.shapes}
+        self.of_graph = tuple(dict.fromkeys(self._sources.values()))
+        self.row_values = sum(map(math.prod, self.shapes.values()))
 
-    def assemble(slices: list[dict[str, bytes]], rows: int) -> list[bytes]:
-        described, tail = [], []
-        for name in binary:
-            pieces, tensor = (
-                [written[name] for written in slices],
-                _describe(name, shapes[name], rows),
-            )
-            if binary[name]:
-                tensor["parameters"] = {"binary_data_size": sum(map(len, pieces))}
-                tail += pieces
-            else:
-                tensor["data"] = orjson.Fragment(b"".join([b"[", *with_commas(pieces), b"]"]))
-            described.append(tensor)
-        head = {"model_name": model.name, "model_version": str(model.version), "outputs": described}
-        document = orjson.dumps(head if request.id is None else head | {"id": request.id})
-        if tail:
-            exchange.tags.append((_HEADER_LENGTH, b"%d" % len(document)))
-        return [document, *tail]
+    def describe(self, name: str, rows: int) -> dict[str, Any]:
+        datatype = "BYTES" if name == "label" else "FP32"
+        return {"name": name, "datatype": datatype, "shape": [rows, *self.shapes[name]]}
 
-    return Answer(
-        outputs,
-        sum(math.prod(shapes[name]) * (4 if binary[name] else NUMBER_BYTES) for name in binary),
-        lambda results: {
-            name: write(name, results[outputs.index(sources[name])]) for name in binary
-        },
-        b"application/octet-stream" if any(binary.values()) else JSON,
-        assemble,
-    )
+    def values(self, name: str, results: list[Array]) -> Array | list[str] | list[float]:
+        result = results[self.of_graph.index(self._sources[name])]
+        if name == "label":
+            return predicted_values(self._model.manifest.label, result)
+        return result.ravel()
+
+    def raw(self, name: str, results: list[Array]) -> bytes:
+        if isinstance(values := self.values(name, results), np.ndarray):
+            return values.tobytes()
+        return b"".join(struct.pack("<I", len(t)) + t for t in (str(v).encode() for v in values))

@@ -1,0 +1,91 @@
+"""The two ends of /v1/embeddings."""
+
+from functools import partial
+from typing import Any, Literal
+
+import orjson
+import pybase64
+from pydantic import BaseModel, Field
+
+from npga.errors import InputError
+from npga.inputs.spec import Array
+from npga.runtime.model import Model
+from npga.store.versions import parse_reference
+from npga_service.engine.samples import Samples, count_files
+from npga_service.protocols.http.calls import Answer, Call
+from npga_service.protocols.http.documents import (
+    NUMBER_BYTES,
+    from_base64,
+    parse_json,
+    validated,
+    with_commas,
+)
+from npga_service.protocols.http.exchange import Exchange
+from npga_service.protocols.http.problems import JSON
+from npga_service.settings import Settings
+
+_ITEM = b'{"object":"embedding","index":%d,"embedding":%b}'
+_USAGE = b'],"usage":{"prompt_tokens":0,"total_tokens":0}}'
+
+
+class EmbeddingRequest(BaseModel, extra="forbid"):
+    model: str = Field(description="NAME or NAME:VERSION.")
+    input: Any = Field(description='A data URI or {"image": base64}, or a list of them.')
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: int | None = Field(None, description="If given, it must be the code's length.")
+    user: str | None = None
+    part: str | None = Field(None, description="Only this part of the code.")
+
+
+def read(body: bytes, limits: Settings) -> Call:
+    request = validated(EmbeddingRequest, parse_json(body, limits))
+    return Call(*parse_reference(request.model), partial(_parse, request))
+
+
+def _parse(
+    request: EmbeddingRequest, _exchange: Exchange, _body: bytes, model: Model, limits: Settings
+) -> tuple[Samples, Answer]:
+    if model.spec.kind != "images":
+        raise InputError("this model takes rows, not images; send them to /encode")
+    items = request.input if isinstance(request.input, list) else [request.input]
+    count_files(len(items), model.spec, limits)
+    return [_file(item, i) for i, item in enumerate(items)], _answer(request, model)
+
+
+def _file(item: object, index: int) -> bytes:
+    if isinstance(item, dict) and list(item) == ["image"]:
+        return from_base64(item["image"], index)
+    if isinstance(item, str) and item.startswith("data:"):
+        return from_base64(item, index)
+    raise InputError(
+        'this model embeds images, not text or URLs: send a data URI or {"image": base64}', index
+    )
+
+
+def _answer(request: EmbeddingRequest, model: Model) -> Answer:
+    output, width = model.code_output(request.part), model.width(request.part)
+    if request.dimensions not in (None, width):
+        raise InputError(f"the code has {width} dimensions, and cannot be cut to another length")
+    write, written = _as_base64 if request.encoding_format == "base64" else _as_numbers, 0
+
+    def write_slice(results: list[Array]) -> bytes:
+        nonlocal written
+        start, written = written, written + len(results[0])
+        return b",".join([_ITEM % (i, write(code)) for i, code in enumerate(results[0], start)])
+
+    head = f'{{"object":"list","model":"{model.reference}","data":['.encode()
+    return Answer(
+        (output,),
+        NUMBER_BYTES * width,
+        write_slice,
+        JSON,
+        lambda slices, _rows: [head, *with_commas(slices), _USAGE],
+    )
+
+
+def _as_base64(code: Array) -> bytes:
+    return b'"%b"' % pybase64.b64encode(code.tobytes())
+
+
+def _as_numbers(code: Array) -> bytes:
+    return orjson.dumps(code, option=orjson.OPT_SERIALIZE_NUMPY)
