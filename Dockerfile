@@ -7,7 +7,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY npga npga
 COPY service service
-RUN python3 -m venv /opt/npga && /opt/npga/bin/pip install .
+RUN python3 -m venv /opt/npga && /opt/npga/bin/pip install ".[grpc,tracing]"
 
 # The service reads no tables, and the table library is a third of the installation.
 FROM build AS build-serve

@@ -14,6 +14,9 @@ from platformdirs import user_cache_path
 
 from npga.errors import SetupError
 
+UNIX = find_spec("resource") is not None
+"""Whether there are limits on open files, hang-up signals and descriptors to hand to workers."""
+
 _EXTRAS = {
     "train": ("torch", "sklearn", "safetensors", "jinja2", "onnxscript", "transformers", "timm"),
     "ray": ("ray",),
@@ -72,6 +75,23 @@ def keep_freed_memory(megabytes: int) -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, megabytes << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+def allow_open_files(wanted: int) -> int:
+    """Raise the soft limit, often 1,024, as far as may be. Returns how many of them are allowed."""
+    if not UNIX:
+        return wanted
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if not 0 <= soft < wanted:
+        return wanted
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    except ValueError, OSError:
+        return soft
+    return allowed
 
 
 def cache_folder(purpose: str) -> Path:

@@ -1,12 +1,13 @@
 """Writes that appear whole or not at all."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+import portalocker
 
 _DRAFTS = f".*.{'[0-9a-f]' * 8}.partial"
 
@@ -24,6 +25,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            _release_on_windows(file)
             draft.replace(path)
     except OSError as error:
         if error.filename in (None, str(draft)):
@@ -38,12 +40,21 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def try_lock(file: IO[bytes] | int, wait: bool = True) -> bool:
+    """Lock an open file until it is closed. Some file systems cannot."""
+    flags = portalocker.LOCK_EX if wait else portalocker.LOCK_EX | portalocker.LOCK_NB
+    try:
+        portalocker.lock(file, flags)
+    except OSError, portalocker.LockException:
+        return False
+    return True
+
+
 def _create_locked(draft: Path) -> IO[bytes]:
     """The lock ends with the process, so it tells a live draft from an abandoned one."""
     while True:
         file = draft.open("xb")
-        with suppress(OSError):  # Where there are no locks, nothing is swept either.
-            fcntl.flock(file, fcntl.LOCK_EX)
+        try_lock(file)  # Where there are no locks, nothing is swept either.
         if draft.exists():
             return file
         file.close()  # Another process swept it up in the instant before it was locked.
@@ -52,5 +63,12 @@ def _create_locked(draft: Path) -> IO[bytes]:
 def _sweep(folder: Path) -> None:
     for draft in folder.glob(_DRAFTS):
         with suppress(OSError), draft.open("r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            draft.unlink()
+            if try_lock(file, wait=False):
+                _release_on_windows(file)
+                draft.unlink()
+
+
+def _release_on_windows(file: IO[bytes]) -> None:
+    """There, a file that is open can be neither renamed nor deleted."""
+    if os.name == "nt":
+        file.close()

@@ -1,6 +1,5 @@
 """A store of named, numbered models, and the pointers that say which are served."""
 
-import fcntl
 import os
 import re
 import secrets
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from npga.errors import InputError, ModelError, NotFoundError
 from npga.inputs.names import listing
-from npga.store.files import write_atomically
+from npga.store.files import try_lock, write_atomically
 from npga.store.manifest import MANIFEST
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
@@ -182,26 +181,29 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 def staged(parent: Path) -> Iterator[Path]:
     """A hidden folder to build in and rename. Those that killed processes left are swept up."""
     parent.mkdir(parents=True, exist_ok=True)
-    lock, stage = os.open(parent, os.O_RDONLY), parent / f".staging-{secrets.token_hex(8)}"
+    stage = parent / f".staging-{secrets.token_hex(8)}"
+    with _alone_in(parent) as alone:
+        for stale in parent.glob(".staging-*") if alone else ():
+            shutil.rmtree(stale, ignore_errors=True)
+        try:
+            stage.mkdir()
+            yield stage
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[bool]:
+    """Wait for other publishers. NFS and Windows lock no folder; the records keep numbers apart."""
+    if os.name == "nt":
+        yield False
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        if _try_lock(lock):
-            for stale in parent.glob(".staging-*"):
-                shutil.rmtree(stale, ignore_errors=True)
-        stage.mkdir()
-        yield stage
-        os.fsync(lock)
+        yield try_lock(descriptor)
+        os.fsync(descriptor)
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
-        os.close(lock)
-
-
-def _try_lock(descriptor: int) -> bool:
-    """Wait for other publishers. NFS cannot lock a folder; the records keep numbers apart there."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-    except OSError:
-        return False
-    return True
+        os.close(descriptor)
 
 
 def _make_folder(folder: Path, undo: ExitStack) -> None:

@@ -4,7 +4,6 @@ It is a file with no name, so no cleaner of temporary files can take it away, an
 service leaves nothing behind.
 """
 
-import fcntl
 import os
 import pickle
 import struct
@@ -12,8 +11,10 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.reduction import DupFd
+from multiprocessing import reduction
 from typing import Any
+
+from npga.machine import UNIX
 
 _SLOT_BYTES = 1 << 24
 """Only what is written takes up room."""
@@ -22,21 +23,39 @@ _HEAD = struct.Struct("II")
 _READ_ATTEMPTS = 100
 
 
+@contextmanager
+def new_board() -> Iterator[Board[Any]]:
+    with tempfile.TemporaryFile() as file:
+        yield _SharedBoard(file.fileno()) if UNIX else Board()
+
+
 class Board[T]:
-    def __init__(self, descriptor: int) -> None:
-        self._file, self.slot = descriptor, 0
+    """This one is for a lone worker, where none can be shared."""
 
-    @classmethod
-    @contextmanager
-    def create(cls) -> Iterator[Board[T]]:
-        with tempfile.TemporaryFile() as file:
-            yield cls(file.fileno())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (DupFd(self._file),)
+    slot = 0
+    _own: T | None = None
 
     def claim(self) -> T | None:
         """Hold the first free slot until this process ends. Returns its last holder's post."""
+        return None
+
+    def post(self, value: T) -> None:
+        self._own = value
+
+    def posts(self) -> list[T]:
+        return [] if self._own is None else [self._own]
+
+
+class _SharedBoard[T](Board[T]):
+    def __init__(self, descriptor: int) -> None:
+        self._file = descriptor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (reduction.DupFd(self._file),)
+
+    def claim(self) -> T | None:
+        import fcntl
+
         while True:
             try:
                 fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, self.slot * _SLOT_BYTES)
@@ -65,4 +84,4 @@ class Board[T]:
 
 
 def _inherit(descriptor: Any) -> Board[Any]:
-    return Board(descriptor.detach())
+    return _SharedBoard(descriptor.detach())

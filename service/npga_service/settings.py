@@ -18,7 +18,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from npga.errors import InputError
 from npga.inputs.limits import MAX_PIXELS
-from npga.machine import cpu_count
+from npga.machine import UNIX, cpu_count
 
 
 def _unless_service_link(value: Any) -> Any:
@@ -97,7 +97,7 @@ class Settings(BaseSettings):
     @property
     def worker_count(self) -> int:
         """One for each core of the quota. On a GPU each would need a context of its own."""
-        return self.workers or (1 if self.device == "cuda" else cpu_count())
+        return self.workers or (1 if self.device == "cuda" or not UNIX else cpu_count())
 
     @property
     def thread_count(self) -> int:

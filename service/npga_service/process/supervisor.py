@@ -2,12 +2,11 @@
 
 import multiprocessing
 import os
-import resource
 import signal
 import socket
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,9 +16,9 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from npga.errors import NotFoundError, SetupError
-from npga.machine import require_extra
+from npga.machine import UNIX, allow_open_files, require_extra
 from npga_service import logs
-from npga_service.board import Board
+from npga_service.board import new_board
 from npga_service.process.ports import listen, reserve
 from npga_service.protocols.http.connection import Connection
 from npga_service.settings import Settings
@@ -39,15 +38,21 @@ def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: Non
             f"there is no model store at {settings.models}; run npga train or npga demo"
         )
     os.environ.update(_WORKER_ENVIRONMENT | os.environ)
-    settings = settings.model_copy(update={"device": _settle_device(settings)})
-    _allow_open_files(2 * settings.max_connections)
+    if settings.worker_count > 1 and not UNIX:
+        raise SetupError("this system can run only one worker; set NPGA_THREADS instead")
+    # Each connection is a file. Some are left for models, and for a burst of callers.
+    connections = min(
+        settings.max_connections, allow_open_files(2 * settings.max_connections) * 3 // 4
+    )
+    settled = {"device": _settle_device(settings), "max_connections": connections}
+    settings = settings.model_copy(update=settled)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         if settings.grpc_port is not None:
             require_extra("grpc")
             port = stack.enter_context(reserve(settings, settings.grpc_port))
             settings = settings.model_copy(update={"grpc_port": port})
-        totals, loads = (stack.enter_context(Board[Any].create()) for _ in range(2))
+        totals, loads = (stack.enter_context(new_board()) for _ in range(2))
         config = uvicorn.Config(
             partial(_start_worker, settings, totals, loads),
             factory=True,
@@ -84,7 +89,7 @@ class _Supervisor(Multiprocess):
     """A hang-up stops the service, as it does other commands, unless nohup has said otherwise."""
 
     def __init__(self, config: uvicorn.Config, sockets: list[socket.socket]) -> None:
-        nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        nohup = UNIX and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
         super().__init__(config, sockets)
         if nohup:
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -109,15 +114,6 @@ def _working_device(settings: Settings) -> str:
     from npga.runtime.sessions import CPU, choose_provider
 
     return "cpu" if choose_provider(settings.device) == CPU else "cuda"
-
-
-def _allow_open_files(wanted: int) -> None:
-    """The usual soft limit is 1,024, and each connection is a file."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 def _start_worker(*arguments: Any) -> object:

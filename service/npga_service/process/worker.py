@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from types import FrameType
 
 from npga.errors import UnavailableError
-from npga.machine import keep_freed_memory
+from npga.machine import UNIX, keep_freed_memory
 from npga_service import metrics
 from npga_service.board import Board
 from npga_service.engine.inference import Engine
@@ -34,7 +34,8 @@ class Worker:
         totals: Board[dict[str, metrics.Series]],
         loads: Board[Load],
     ) -> None:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The supervisor ends its workers in order.
+        if UNIX:  # The supervisor ends its workers in order.
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
         keep_freed_memory(64)
         sys.setswitchinterval(0.001)  # How long a decoding thread can keep the event loop waiting.
         logging.captureWarnings(True)  # Pillow warns of odd files, and not in JSON.

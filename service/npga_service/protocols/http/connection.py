@@ -6,7 +6,6 @@ This is the one module that uses uvicorn's insides, and the reason for the bound
 import asyncio
 import heapq
 import math
-import resource
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
@@ -149,10 +148,7 @@ class Connection(HttpToolsProtocol):
 
     def _make_room(self) -> None:
         """Past the limit, those that have waited longest for their callers are closed."""
-        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         limit = self._settings.max_connections
-        if files != resource.RLIM_INFINITY:  # Leave some for models, and for a burst of callers.
-            limit = min(limit, files * 3 // 4)
         if len(self.connections) > limit:
             waiting = (c for c in self.connections if isinstance(c, Connection) and c._is_waiting())
             for each in heapq.nsmallest(1 + limit // 16, waiting, key=lambda c: c._last_request):
