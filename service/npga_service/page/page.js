@@ -1,109 +1,142 @@
-// Names come from users' data, so they only ever reach the page as text nodes.
-const byId = (id) => document.getElementById(id);
+import { Card } from "./card.js";
+import { byId, element, sentence } from "./dom.js";
+import { dropZone } from "./files.js";
+import { analyse, call } from "./service.js";
+
+const MOST_SAMPLES = 500;
+const AT_ONCE = 3;
+const POLL_MS = 2000;
+
 let models = [];
-const chosen = () => models[byId("model").selectedIndex];
+let model;
+let cards = [];
+let run = new AbortController();
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+const complain = (error) => (byId("error").textContent = error ? sentence(error.message) : "");
+const inputOf = ({ rule }) => JSON.stringify([rule.views, rule.columns]);
+
+// Each sample is a request of its own, so a bad file costs no other its answer.
+async function show(samples) {
+  run.abort();
+  const { signal } = (run = new AbortController());
+  cards.forEach((card) => card.discard());
+  cards = samples.slice(0, MOST_SAMPLES).map((sample, index) => new Card(sample, index));
+  byId("results").append(...cards.map((card) => card.node));
+  complain();
+
+  const waiting = cards.values();
+  const of = samples.length > cards.length ? `the first ${cards.length} of ${samples.length}` : cards.length;
+  function report(done) {
+    Object.assign(byId("progress"), { max: cards.length || 1, value: done, hidden: done === cards.length });
+    byId("status").textContent = cards.length ? `${done} of ${of}, by ${model.name}:${model.version}` : "";
+  }
+  async function work() {
+    for (const card of waiting) {
+      const answer = await analyse(model, card.sample, signal).catch((error) => error);
+      if (signal.aborted) return;
+      if (answer instanceof Error) card.fail(answer);
+      else card.fill(model, answer);
+      cards.forEach((other) => card.compare(other));
+      report(byId("progress").value + 1);
+    }
+  }
+  report(0);
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
 }
 
-async function call(path, options) {
-  const response = await fetch(path, options);
-  const answer = await response.json();
-  if (response.ok) return answer;
-  throw Object.assign(new Error(answer.detail), { index: answer.index });
+// With several views, each has a place of its own, and their files are paired in order.
+function dropZones(views) {
+  const lists = views.map(() => []);
+  return views.map((view, at) =>
+    dropZone(views.length > 1 ? `Drop the “${view}” images here.` : "Drop images or a folder here.", (list) => {
+      lists[at] = list;
+      const whole = lists.every(({ length }) => length === list.length);
+      show(whole ? list.map((_, i) => ({
+        name: lists.map((each) => each[i].name).join(", "),
+        files: lists.map((each) => each[i].file),
+      })) : []);
+      const counts = views.map((name, i) => `${lists[i].length} for “${name}”`).join(", ");
+      if (!whole) byId("status").textContent = `Each view needs as many images: ${counts}.`;
+      else if (!list.length) byId("status").textContent = "There were no files.";
+    }));
 }
 
-function showModel() {
-  const { name, version, units, precision, input } = chosen();
-  const images = input.kind === "images";
+function cellInputs({ columns, categories = [] }) {
+  return columns.map((column, at) => {
+    const names = categories.find((each) => each.column === column)?.names ?? [];
+    const input = element("input", { autocomplete: "off" });
+    input.setAttribute("list", `names-${at}`);
+    return element("label", {}, element("small", {}, column), input,
+      element("datalist", { id: `names-${at}` }, ...names.map((name) => new Option(name))));
+  });
+}
+
+const cells = () => [...byId("cells").querySelectorAll("input")];
+const fillCells = (values) => cells().forEach((input, at) => (input.value = values[at] ?? ""));
+
+function choose() {
+  const before = model;
+  model = models[byId("model").selectedIndex];
+  if (before?.name === model.name && before.version === model.version) return;
+  const { name, version, units, precision, rule } = model;
   byId("about").textContent = `Version ${version}: a code of ${units} units, in ${precision}.`;
   byId("report").href = `models/${name}:${version}/report`;
-  byId("drop").hidden = !images;
-  byId("row").hidden = images;
-  if (images) {
-    const views = input.views.length > 1 ? ` Each sample is ${input.views.join(", then ")}.` : "";
-    byId("invitation").textContent = `Drop images here, or pick some.${views}`;
-  } else {
-    byId("columns").textContent = `Type a row: ${input.columns.join(", ")}`;
+  byId("sample").hidden = false;
+  if (before && inputOf(before) === inputOf(model)) return show(cards.map((card) => card.sample));
+  byId("images").hidden = !rule.views;
+  byId("row").hidden = !rule.columns;
+  byId("images").replaceChildren(...dropZones(rule.views ?? []));
+  byId("cells").replaceChildren(...(rule.columns ? cellInputs(rule) : []));
+  return show([]);
+}
+
+async function trySample() {
+  const asked = model;
+  const { images, rows } = await call(`models/${model.name}:${model.version}/sample`);
+  if (model.name !== asked.name) return;
+  if (rows) {
+    fillCells(model.rule.columns.map((column) => rows[0][column]));
+    return byId("row").requestSubmit();
   }
-  byId("results").replaceChildren();
+  const bytes = (uri) => Uint8Array.from(atob(uri.split(",")[1]), (letter) => letter.charCodeAt());
+  show([{ name: "A drawn digit", files: images.map((uri) => new Blob([bytes(uri)])) }]);
 }
 
-function drawPart(name, values) {
-  const width = Math.min(values.length, values.length > 512 ? 100 : 32);
-  const canvas = element("canvas", { width, height: Math.ceil(values.length / width) });
-  const context = canvas.getContext("2d");
-  const peak = Math.max(1e-9, ...values.map(Math.abs));
-  values.forEach((value, i) => {
-    context.fillStyle = `hsl(${value < 0 ? 20 : 218} 73% ${96 - (66 * Math.abs(value)) / peak}%)`;
-    context.fillRect(i % width, Math.floor(i / width), 1, 1);
-  });
-  return element("div", {}, element("small", {}, `${name} part`), canvas);
-}
-
-function card(model, files, prediction, code) {
-  const pictures = files.map((file) => element("img", { src: URL.createObjectURL(file), alt: file.name }));
-  const classes = Object.entries(prediction.probabilities)
-    .sort((a, b) => b[1] - a[1])
-    .slice(0, 3)
-    .map(([name, value]) =>
-      element("div", { className: "class" }, element("span", {}, name), element("progress", { value }),
-        element("span", {}, `${(100 * value).toFixed(1)}%`)));
-  const factors = Object.entries(prediction.factors).map(([name, value]) =>
-    element("p", {}, `${name}: ${typeof value === "number" ? +value.toPrecision(4) : value}`));
-  const parts = Object.entries(model.parts).map(([name, [start, stop]]) => drawPart(name, code.slice(start, stop)));
-  return element("article", {},
-    element("div", {}, ...pictures),
-    element("div", {}, element("h2", {}, prediction.label), ...classes, ...factors),
-    element("div", {}, ...parts));
-}
-
-async function submit(options, files = []) {
-  const model = chosen();
-  byId("error").textContent = "";
+// After a promotion, what is on the page is answered again by the new version.
+async function follow(troubled) {
   try {
-    const post = (path) => call(`${path}?model=${model.name}:${model.version}`, { method: "POST", ...options });
-    const [{ predictions }, { codes }] = await Promise.all([post("classify"), post("encode")]);
-    const views = files.length / codes.length;
-    byId("results").replaceChildren(
-      ...codes.map((code, i) => card(model, files.slice(i * views, (i + 1) * views), predictions[i], code)));
+    const listed = (await call("models")).models;
+    if (!listed.length) throw new Error("the store has no model that can be served; train one");
+    if (troubled) complain();
+    if (String(listed.map(({ name }) => name)) !== String(models.map(({ name }) => name))) {
+      const wanted = (each) => (listed.some(({ name }) => name === model?.name) ? each.name === model.name : each.default);
+      byId("model").replaceChildren(...listed.map((each) => new Option(each.name, each.name, false, wanted(each))));
+    }
+    models = listed;
+    choose();
+    setTimeout(follow, POLL_MS, false);
   } catch (error) {
-    const file = files[error.index];
-    byId("results").replaceChildren();
-    byId("error").textContent = file ? `${file.name}: ${error.message}` : error.message;
+    complain(error);
+    setTimeout(follow, POLL_MS, true);
   }
 }
 
-function submitFiles(list) {
-  const body = new FormData();
-  for (const file of list) body.append("files", file);
-  if (list.length) submit({ body }, [...list]);
-}
-
-byId("model").onchange = showModel;
-byId("files").onchange = (event) => submitFiles(event.target.files);
-byId("drop").ondragleave = () => byId("drop").classList.remove("over");
-byId("drop").ondragover = (event) => {
-  event.preventDefault();
-  byId("drop").classList.add("over");
-};
-byId("drop").ondrop = (event) => {
-  event.preventDefault();
-  byId("drop").classList.remove("over");
-  submitFiles(event.dataTransfer.files);
-};
+byId("model").onchange = choose;
+byId("sample").onclick = () => trySample().catch(complain);
 byId("row").onsubmit = (event) => {
   event.preventDefault();
-  const text = byId("values").value.trim();
-  const cells = /[;\t]/.test(text) ? text.replaceAll(",", ".").split(/[;\t]/) : text.split(/\s*,\s*|\s+/);
-  const row = cells.map((cell) => cell.trim());
-  submit({ headers: { "content-type": "application/json" }, body: JSON.stringify({ rows: [row] }) });
+  show([{ name: "This row", row: cells().map((input) => input.value.trim()) }]);
 };
-
-({ models } = await call("models"));
-byId("model").append(...models.map((model) => new Option(model.name, model.name, model.default, model.default)));
-if (models.length) showModel();
-else byId("error").textContent = "The store has no model that can be served. Train one, then reload.";
+// A whole row, from a spreadsheet or a CSV file, is spread over the cells.
+byId("cells").onpaste = (event) => {
+  const line = event.clipboardData.getData("text").replace(/[\r\n]+$/, "");
+  const values = line.split(["\t", ";", ","].find((mark) => line.includes(mark)) ?? /\s+/);
+  if (values.length !== cells().length) return;
+  event.preventDefault();
+  fillCells(values);
+};
+// A file that misses its place would otherwise replace the page.
+document.ondragover = document.ondrop = (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+};
+follow(false);

@@ -1,10 +1,12 @@
 """Every route over HTTP. A protocol joins by adding its routers here."""
 
 from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
 from importlib.resources import files
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response, Security
-from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
@@ -14,7 +16,9 @@ from starlette.types import Lifespan
 
 import npga
 from npga.errors import NpgaError
+from npga_service.engine.catalog import Catalog
 from npga_service.engine.inference import Engine
+from npga_service.protocols import examples
 from npga_service.protocols.http.gateway import Gateway
 from npga_service.protocols.http.problems import problem
 from npga_service.protocols.http.schemas import PROBLEMS
@@ -24,7 +28,8 @@ from npga_service.protocols.oip import routes as oip
 from npga_service.protocols.openai import routes as openai
 from npga_service.protocols.visits import Recorder
 
-_PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; style-src 'self' 'unsafe-inline'"
+_PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:"
+_PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
 
 def create_app(
@@ -50,6 +55,7 @@ def create_app(
     key = [Security(HTTPBearer(auto_error=False))] if engine.settings.api_key else []
     for router in (*guarded, *unguarded):
         api.include_router(router, dependencies=key if router in guarded else [])
+    api.openapi = partial(_with_examples, api.openapi, engine.catalog)  # type: ignore[method-assign]
     open_paths = {route.path for route in _routes(*unguarded)}
     return Gateway(engine, recorder, api, _routes(*inference), open_paths, should_close)
 
@@ -100,13 +106,20 @@ def _metrics(scrape: Callable[[], bytes]) -> APIRouter:
 def _page() -> APIRouter:
     routes, folder = APIRouter(include_in_schema=False), files("npga_service") / "page"
 
-    @routes.get("/")
-    def page() -> Response:
-        headers = {"content-security-policy": _PAGE_POLICY}
-        return HTMLResponse((folder / "index.html").read_bytes(), headers=headers)
+    def send(name: str) -> Callable[[], Response]:
+        media_type, headers = (
+            _PAGE_TYPES[name.rpartition(".")[2]],
+            {"content-security-policy": _PAGE_POLICY},
+        )
+        return lambda: Response((folder / name).read_bytes(), 200, headers, media_type)
 
-    @routes.get("/page.js")
-    def script() -> Response:
-        return Response((folder / "page.js").read_bytes(), media_type="text/javascript")
-
+    for file in folder.iterdir():
+        routes.get("/" + file.name.removesuffix("index.html"))(send(file.name))
     return routes
+
+
+def _with_examples(plain: Callable[[], dict[str, Any]], catalog: Catalog) -> dict[str, Any]:
+    document = deepcopy(plain())
+    if default := catalog.current.get(catalog.default or ""):
+        examples.fill_in(document, default.model)
+    return document

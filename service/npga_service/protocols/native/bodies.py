@@ -36,8 +36,8 @@ class Rows(BaseModel, extra="forbid"):
 
 
 FORMS = {
-    "multipart/form-data": schema_of(Files),
     "application/json": schema_of(Images | Rows),
+    "multipart/form-data": schema_of(Files),
     "application/octet-stream": FILE,
     "image/*": FILE,
     "application/x-npy": FILE,

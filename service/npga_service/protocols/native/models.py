@@ -13,6 +13,7 @@ from npga.runtime.model import Model
 from npga.store.manifest import Cost, Output
 from npga.store.versions import parse_reference
 from npga_service.engine.inference import Engine
+from npga_service.protocols.examples import sample
 from npga_service.protocols.http.schemas import PROBLEMS
 
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -78,6 +79,11 @@ def router(engine: Engine) -> APIRouter:
     async def show_model(model: str) -> ModelInfo:
         """NAME, or NAME:VERSION."""
         return describe(await catalog.get(*parse_reference(model)))
+
+    @routes.get("/models/{model}/sample")
+    async def show_sample(model: str) -> dict[str, list[Any]]:
+        """A made-up sample that the model takes, as the JSON body of /encode."""
+        return sample((await catalog.get(*parse_reference(model))).spec)
 
     @routes.get("/models/{model}/report", response_class=HTMLResponse)
     async def show_report(model: str) -> Response:
