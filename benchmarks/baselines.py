@@ -23,11 +23,11 @@ from benchmarks.harness import print_table
 from npga.datasets import open_data
 from npga.inputs.sources import Columns
 from npga.machine import keep_freed_memory
-from npga.training.config import Recipe
+from npga.training.backbones.frozen import Backbone
+from npga.training.backbones.trunk import Trunk
+from npga.training.backbones.weights import fetch
 from npga.training.data.dataset import Dataset
 from npga.training.data.loading import load_dataset
-from npga.training.encoders.pretrained import Backbone
-from npga.training.encoders.trunk import Trunk
 from npga.training.fit.rows import Split, at_most
 from npga.training.run.context import Context
 from npga.training.run.ranks import joined
@@ -103,7 +103,7 @@ class Comparison:
         @cache
         def frozen(side):
             enlarged = data.spec.model_copy(update={"height": side, "width": side})
-            trunk = Trunk(Recipe(backbone="facebook/dinov2-small", size=side))
+            trunk = Trunk(fetch("facebook/dinov2-small"), side)
             backbone = Backbone(trunk, enlarged).to(self.context.device)
             return [backbone.features(d.samples(enlarged)) for d in (data, self.test)]
 

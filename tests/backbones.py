@@ -1,10 +1,9 @@
-"""Tiny untrained stand-ins for published vision models. Importing this skips without the extra."""
+"""Tiny untrained stand-ins for published vision models."""
 
-import json
+import transformers
 
-import pytest
-
-transformers = pytest.importorskip("transformers")
+from npga.training.backbones.trunk import Trunk
+from npga.training.backbones.weights import fetch
 
 
 def resnet():
@@ -22,5 +21,9 @@ def vit(**settings):
 def saved(backbone, folder):
     backbone.save_pretrained(folder)
     statistics = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
-    (folder / "preprocessor_config.json").write_text(json.dumps(statistics))
+    transformers.BitImageProcessor(**statistics).save_pretrained(folder)
     return str(folder)
+
+
+def trunk(name, depth=None, size=32, layers=0):
+    return Trunk(fetch(name), size, depth, layers)

@@ -10,6 +10,8 @@ from tests import samples
 from tests.processes import serving
 from tests.recipes import CONV, DENSE, fitted
 
+# With no hub and no copy of its models, `auto` races only what it trains from scratch.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.devnull)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -1,9 +1,11 @@
 """onnxruntime sessions that run where they were asked to, or not at all."""
 
 from collections.abc import Sequence
+from functools import cache
 from importlib import metadata
 from typing import Literal
 
+import numpy as np
 import onnxruntime as ort
 
 from npga.errors import SetupError
@@ -12,6 +14,8 @@ from npga.store.manifest import CLIPPED
 
 type Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_FULL_RANGE = b"DynamicQuantizeMatMul"
+"""The one operator whose weights use all of int8's range."""
 
 ort.disable_telemetry_events()
 
@@ -37,6 +41,8 @@ def open_session(
     options.log_severity_level = 3
     # Threads that spin between runs would take the cores from image decoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if _FULL_RANGE in graph and _saturates():
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # Batches come in every size, and a memory plan would be cached for each.
     options.enable_mem_pattern = False
     settings = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"} if provider == CUDA else {}
@@ -57,6 +63,21 @@ def cut(graph: bytes, values: Sequence[str]) -> bytes:
     return bytes(kept.SerializeToString())
 
 
+@cache
+def _saturates() -> bool:
+    """Without VNNI, x86 adds pairs of int8 products in 16 bits. The way round that is slower."""
+    probe = _probe("(uint8[1, 2] x, int8[2, 1] w) => (int32[1, 1] y) {y = MatMulInteger(x, w)}")
+    inputs = {"x": np.full((1, 2), 255, np.uint8), "w": np.full((2, 1), 127, np.int8)}
+    return bool(open_session(probe, threads=1).run(None, inputs)[0] != 2 * 255 * 127)
+
+
+def _probe(text: str) -> bytes:
+    import onnx.parser
+
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> probe {text}')
+    return bytes(model.SerializeToString())
+
+
 def _check_cuda() -> None:
     wheels = {wheel.name for wheel in metadata.distributions()} & {"onnxruntime", "onnxruntime-gpu"}
     if len(wheels) > 1 or CUDA not in ort.get_available_providers():
@@ -65,8 +86,5 @@ def _check_cuda() -> None:
             f"CUDA needs onnxruntime-gpu alone, but {found} installed: "
             "pip uninstall onnxruntime onnxruntime-gpu, then pip install onnxruntime-gpu"
         )
-    import onnx.parser
-
     ort.preload_dlls()
-    probe = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
-    open_session(onnx.parser.parse_model(probe).SerializeToString(), CUDA)
+    open_session(_probe("(float[1] x) => (float[1] y) {y = Relu(x)}"), CUDA)

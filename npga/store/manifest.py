@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from npga.errors import ModelError
-from npga.inputs.spec import Frozen, ImageSpec, InputSpec, Target
+from npga.inputs.spec import Frozen, ImageSpec, InputSpec, Target, optional
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -39,6 +39,11 @@ class Int8Gate(Frozen):
     rows: int
     agreement: float
     distances: dict[str, Distance]
+    whole: Distance | None = optional()
+    """For a backbone: that of the whole code."""
+    errors: dict[str, float] = optional({})
+    """For a backbone: each graph's held-out error, and that of a probe fitted on one's codes and
+    used "on" the other's."""
 
 
 class Output(Frozen):

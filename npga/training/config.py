@@ -49,11 +49,15 @@ class Recipe(_Settings):
     backbone: str = "facebook/dinov2-small"
     depth: PositiveInt | None = optional()
     """How many of the backbone's stages or layers to keep."""
+    layers: NonNegativeInt = optional(0)
+    """How many of those give statistics of their patches. With none, only the last is read."""
     view: str | None = optional()
     """The only view that a frozen backbone reads."""
     size: PositiveInt | None = None
     normalisation: Normalisation = "dataset"
     units: PositiveInt = 256
+    content: bool = optional(False)
+    """Whether some units are left unguided, as the part `content`."""
     channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 64, 128)
     unit_noise: NonNegativeFloat = 1.0
     """Multiplies the deviation of the noise in the dense encoder's units."""

@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from npga.inputs.spec import Array, InputSpec
 from npga.store.manifest import CLIPPED
 
 OPSET = 18
+CONTRIB = "com.microsoft"
+"""The domain of onnxruntime's own operators, which only an int8 graph may use."""
 WEIGHT_LEVELS = 64
 """Without VNNI, x86 adds two uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits."""
 
@@ -25,8 +27,8 @@ type Operand = str | float | list[int] | Array | Tensor
 class Graph:
     """Nodes in the order of their adding. An operand is a value's name, or a constant."""
 
-    def __init__(self, spec: InputSpec) -> None:
-        self.spec = spec
+    def __init__(self, spec: InputSpec, prefix: str = "") -> None:
+        self.spec, self._prefix = spec, prefix
         self._peaks: list[str] = []
         kind = helper.np_dtype_to_tensor_dtype(spec.dtype)
         self.proto = helper.make_graph(
@@ -36,7 +38,7 @@ class Graph:
     def op(self, kind: str, *operands: Operand, name: str = "", **attributes: Any) -> str:
         """Add a node, and return the name of its result."""
         inputs = [o if isinstance(o, str) else self._constant(o) for o in operands]
-        name = name or f"{kind}_{len(self.proto.node)}"
+        name = name or f"{self._prefix}{kind}_{len(self.proto.node)}"
         self.proto.node.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
@@ -50,17 +52,28 @@ class Graph:
     def sliced(self, codes: str, parts: Iterable[slice]) -> list[str]:
         return [self.op("Slice", codes, [part.start], [part.stop], [1]) for part in parts]
 
+    def unit(self, rows: str) -> str:
+        """Each row at length 1. LpNormalization has no CUDA kernel."""
+        return self.op("Div", rows, self.op("Max", self.op("ReduceL2", rows, [-1]), 1e-12))
+
     def may_clip(self, maps: str) -> str:
         """Have the graph tell of each sample for which these uint8 maps reach their ceiling."""
         self._peaks.append(self.op("ReduceMax", maps, [1, 2, 3], keepdims=0))
         return maps
 
-    def example(self) -> Tensor:
-        """An input to trace with."""
-        return torch.from_numpy(np.zeros((2, *self.spec.shape), self.spec.dtype))
+    def one_by_one(self, write: Callable[[Graph, str], str], batch: str) -> str:
+        """Add nodes that are run for each sample on its own, as a batch of one."""
+        body = Graph(self.spec, f"each_{len(self.proto.node)}/")
+        sample = f"{body._prefix}sample"
+        result = body.op("Squeeze", write(body, body.op("Unsqueeze", sample, [0])), [0])
+        body.proto.ClearField("input")
+        for name, ends in ((sample, body.proto.input), (result, body.proto.output)):
+            ends.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
+        return self.op("Scan", batch, body=body.proto, num_scan_inputs=1)
 
-    def traced(self, module: nn.Module, x: str, example: Tensor) -> str:
-        """Add the nodes of a module that cannot write its own, as torch.onnx finds them."""
+    def traced(self, module: nn.Module) -> onnx.ModelProto:
+        """The nodes of a module that cannot write its own, as torch.onnx finds them."""
+        example = torch.from_numpy(np.zeros((2, *self.spec.shape), self.spec.dtype))
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -72,10 +85,12 @@ class Graph:
                 verbose=False,
             )
         assert program is not None
-        inner = onnx.compose.add_prefix(
-            program.model_proto, f"traced_{len(self.proto.node)}/"
-        ).graph
-        self.op("Identity", x, name=inner.input[0].name)
+        return program.model_proto
+
+    def include(self, traced: onnx.ModelProto) -> str:
+        """Apply it to the graph's input."""
+        inner = onnx.compose.add_prefix(traced, f"traced_{len(self.proto.node)}/").graph
+        self.op("Identity", "x", name=inner.input[0].name)
         for node in inner.node:
             node.ClearField("metadata_props")  # Stack traces, with the trainer's paths in them.
         self.proto.node.extend(inner.node)
@@ -89,6 +104,9 @@ class Graph:
             flags = helper.make_tensor_value_info(CLIPPED, onnx.TensorProto.BOOL, ["N"])
             self.proto.output.append(flags)
         opsets = [helper.make_opsetid("", OPSET)]
+        bodies = (each.g for node in self.proto.node for each in node.attribute)
+        if any(node.domain == CONTRIB for body in bodies for node in body.node):
+            opsets.append(helper.make_opsetid(CONTRIB, 1))
         model = helper.make_model(self.proto, opset_imports=opsets, ir_version=8)
         model.producer_name = "npga"
         return bytes(model.SerializeToString())
@@ -97,15 +115,15 @@ class Graph:
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
         if array.dtype.kind == "f":
             array = array.astype(np.float32)
-        name = f"constant_{len(self.proto.initializer)}"
+        name = f"{self._prefix}constant_{len(self.proto.initializer)}"
         self.proto.initializer.append(numpy_helper.from_array(array, name))
         return name
 
 
-def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
+def quantise(weight: Tensor, levels: int = WEIGHT_LEVELS) -> tuple[Tensor, Tensor]:
     """Whole numbers, and one step for each output unit, whose product is nearest the weights."""
     rows = weight.detach().flatten(1)
-    steps = rows.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LEVELS
+    steps = rows.abs().amax(dim=1).clamp(min=1e-12) / levels
     return (rows / steps[:, None]).round().char().reshape(weight.shape), steps
 
 

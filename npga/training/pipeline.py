@@ -52,7 +52,7 @@ def _main_candidates(context: Context, config: Config) -> list[Candidate]:
     among = list(ENCODERS)
     if config.partners:
         among = [candidates(context, config.recipe, search=False)[0].recipe.encoder]
-    return candidates(context, config.recipe, config.search, among)
+    return candidates(context, config.recipe, config.search, among, config.max_ms)
 
 
 def _partner_candidates(context: Context, config: Config, settings: Changes) -> list[Candidate]:
@@ -84,9 +84,10 @@ def _final_fit(context: Context, plan: Plan, chosen: Result, as_it_is: bool) -> 
         kept = np.mean([fold.history.kept or 0 for fold in chosen.folds])
         recipe = recipe.changed({"steps": round(kept)})
     context.progress.begin(f"{chosen.candidate.name}: the final fit")
-    return fit_fold(
-        context, recipe, Split.everything(context.data) if plan.refit else plan.splits[0]
-    )
+    split = Split.everything(context.data) if plan.refit else plan.splits[0]
+    if len(rows := plan.affordable_rows(context, recipe)) < len(context.data):
+        context.note(f"There was time for the features of only {len(rows):,} samples.")
+    return fit_fold(context, recipe, split.among(rows))
 
 
 def _with_share(plan: Plan, share: float) -> Plan:

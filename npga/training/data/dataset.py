@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from operator import call
 
 import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.spec import Array, ImageSpec, InputSpec
+from npga.machine import map_in_order
 from npga.training.targets.base import Observed
 
 THUMBNAIL = 32
 """The side at which images are compared with each other, and read by dense layers."""
+_PHOTOGRAPH = 128
+"""Images with sides of at least this are like those that backbones learned from."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     """What was left out or decided in reading it."""
     name_of: Callable[[int], str] = lambda row: f"row {row + 1}"
-    decoders: Callable[[InputSpec, Array], Iterator[Callable[[], Array]]] = lambda *_: iter(())
-    """For each of some ascending rows, what decodes it as a batch of one. Nothing is kept."""
+    decoders: Callable[[InputSpec, Array], Iterator[Callable[[], Array]]] | None = None
+    """For `each`, where single rows can be decoded without the rest."""
 
     def __post_init__(self) -> None:
         if (count := len(self.label.target.classes)) < 2:
@@ -44,6 +49,22 @@ class Dataset:
     @property
     def targets(self) -> tuple[Observed, ...]:
         return (self.label, *self.factors)
+
+    @property
+    def is_photographs(self) -> bool:
+        return isinstance(self.spec, ImageSpec) and min(self.spec.source_size) >= _PHOTOGRAPH
+
+    def each(self, spec: InputSpec, rows: Array) -> Iterator[Callable[[], Array]]:
+        """For each of some ascending rows, what gives it as a batch of one."""
+        if self.decoders:
+            return self.decoders(spec, rows)
+        return map(partial(partial, self.samples(spec).take, axis=0), rows[:, None])
+
+    def some(self, spec: InputSpec, rows: Array) -> Array:
+        """The samples of a few rows, without decoding the rest."""
+        ascending, places = np.unique(rows, return_inverse=True)
+        decoded: Array = np.concatenate([*map_in_order(call, self.each(spec, ascending))])
+        return decoded.take(places, axis=0)
 
     @property
     def thumbnails(self) -> Array:

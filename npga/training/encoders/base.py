@@ -16,6 +16,7 @@ from npga.training.data.dataset import Dataset
 from npga.training.graph import Graph
 from npga.training.preprocessing import normalisers_for
 from npga.training.preprocessing.normalisation import Normaliser, Sample
+from npga.training.readouts.linear import Readout
 from npga.training.run.context import Context
 
 AUGMENTATION = frozenset({"crop", "shift", "zoom", "contrast", "flip", "rotate", "angle"})
@@ -40,6 +41,8 @@ class Encoder(nn.Module, ABC):
     """Which of the recipe's settings it heeds, of those that some encoders do not."""
 
     has_int8 = False
+    int8_is_coarse = False
+    """Whether its int8 form rounds so much that it is judged by its held-out error."""
     window = 1.0
     """The share of an image's side that a training step shows it."""
 
@@ -65,8 +68,14 @@ class Encoder(nn.Module, ABC):
         return cls.served_spec(context, recipe)
 
     @classmethod
-    def training_inputs(cls, context: Context, recipe: Recipe) -> Array:
+    def training_inputs(cls, context: Context, recipe: Recipe, rows: Array) -> Array:  # noqa: ARG003
+        """One for each row of the data. Only those of `rows` may be read."""
         return context.data.samples(cls.training_spec(context, recipe))
+
+    @classmethod
+    def row_seconds(cls, context: Context, recipe: Recipe) -> float:  # noqa: ARG003
+        """The planned time to make one row's training input, beyond decoding it."""
+        return 0
 
     @classmethod
     def normalisers(cls, context: Context) -> Mapping[str, type[Normaliser]]:
@@ -88,6 +97,13 @@ class Encoder(nn.Module, ABC):
     def reconstruct(self, codes: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """f(x; psi) and what it should equal, each (N, K)."""
 
+    def solve(self, inputs: Array, rows: Array) -> None:
+        """Before any step, set the weights that follow from the fit's rows in closed form."""
+
+    def readout_of(self, name: str) -> Readout | None:  # noqa: ARG002
+        """If the code already holds a prediction of this target, what picks it out."""
+        return None
+
     def rates(self) -> dict[Tensor, float]:
         """The parameters that learn at a share of the learning rate, with their shares."""
         return {}
@@ -105,7 +121,7 @@ class Encoder(nn.Module, ABC):
 
     def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:  # noqa: ARG002
         """Write each part of the code, and return their names. Tracing does, but for int8."""
-        codes = graph.traced(_Served(self), "x", graph.example())
+        codes = graph.include(graph.traced(_Served(self)))
         return graph.sliced(codes, parts.values())
 
     @torch.no_grad()
@@ -125,6 +141,10 @@ class Encoder(nn.Module, ABC):
     def encode_served(self, samples: Array) -> Tensor:
         """What the graph should give for its own input."""
         return self.encode(samples)
+
+    def inputs_as_served(self, samples: Array, int8: bool) -> Array:  # noqa: ARG002
+        """What either graph makes of its input before the trained layers."""
+        return samples
 
 
 class _Served(nn.Module):

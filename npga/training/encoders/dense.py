@@ -67,7 +67,7 @@ class DenseEncoder(Encoder):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         recipe, units = start.recipe, self.units
-        self.rectified, self.has_int8 = True, isinstance(self.normaliser, ImageNormaliser)
+        self.rectified, self.has_int8 = True, self.reads_pixels
         inputs = self.normaliser.describe(self.normaliser(start.sample.inputs))
         self.input_shape = inputs.shape[1:]
         inputs = inputs.flatten(1)
@@ -80,6 +80,10 @@ class DenseEncoder(Encoder):
         self.weight = nn.Parameter(weight / math.sqrt(max(width, units / 4)) / 2)
         self.bias = nn.Parameter(torch.zeros(units))
         self.decoder_bias = nn.Parameter(torch.zeros(width))
+
+    @property
+    def reads_pixels(self) -> bool:
+        return isinstance(self.normaliser, ImageNormaliser)
 
     def make_linear(self, start: Start) -> None:
         """x = W y, with each part as the leading principal components of the input."""
@@ -109,10 +113,13 @@ class DenseEncoder(Encoder):
 
     def freeze(self, inputs: Tensor) -> None:  # noqa: ARG002 - Its int8 scales need no data.
         weight = self.weight.detach() if self.basis is None else self.weight.detach() @ self.basis
-        self.weight, self.basis = nn.Parameter(snapped(weight) if self.has_int8 else weight), None
+        self.weight, self.basis = (
+            nn.Parameter(snapped(weight) if self.reads_pixels else weight),
+            None,
+        )
 
     def filters(self) -> Tensor | None:
-        return self.weight.detach().reshape(-1, *self.input_shape) if self.has_int8 else None
+        return self.weight.detach().reshape(-1, *self.input_shape) if self.reads_pixels else None
 
     def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:
         return self.emit_layer(graph, "x", parts, int8)

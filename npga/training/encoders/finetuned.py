@@ -1,5 +1,6 @@
 """A published backbone that goes on learning, under the GPs' guidance."""
 
+import copy
 import math
 from typing import Any, Self
 
@@ -8,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from npga.inputs.spec import ImageSpec
+from npga.training.backbones.published import spec_for, trunk_for
 from npga.training.config import Recipe
 from npga.training.encoders.base import Start, batch_for, schedule
-from npga.training.encoders.trunk import Trunk, published, spec_for
 from npga.training.encoders.windowed import WindowedEncoder, windowed_defaults
 from npga.training.run.context import Context
 
@@ -39,12 +40,12 @@ class FineTunedEncoder(WindowedEncoder):
 
     @classmethod
     def operations(cls, context: Context, recipe: Recipe) -> float:
-        return 3 * published(context, recipe).operations
+        return 3 * trunk_for(context, recipe).operations
 
     @classmethod
     def served_spec(cls, context: Context, recipe: Recipe) -> ImageSpec:
         """Small images are augmented before the trunk enlarges them."""
-        own, side = context.data.spec, published(context, recipe).side
+        own, side = context.data.spec, trunk_for(context, recipe).side
         assert isinstance(own, ImageSpec)
         resized = spec_for(context, side)
         return own if own.height * own.width <= side**2 and not context.shared_input else resized
@@ -52,7 +53,7 @@ class FineTunedEncoder(WindowedEncoder):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         self.colours = nn.Buffer(_colours(self.spec))
-        self.trunk = Trunk(self.recipe)
+        self.trunk = copy.deepcopy(trunk_for(start.context, self.recipe)).cpu().requires_grad_()
         weight = torch.randn(self.units, self.trunk.width, generator=start.generator)
         self.weight = nn.Parameter(weight / math.sqrt(3 * self.trunk.width))
         self.norm = nn.BatchNorm1d(self.units)

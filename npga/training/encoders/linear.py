@@ -7,7 +7,7 @@ from npga.training.encoders.base import AUGMENTATION, Start
 from npga.training.encoders.dense import DenseEncoder
 from npga.training.run.context import Context
 
-_MOST_UNITS, _FACTOR_UNITS = 1024, 64
+_MOST_UNITS, _OTHER_UNITS = 1024, 64
 
 
 class LinearEncoder(DenseEncoder):
@@ -18,17 +18,18 @@ class LinearEncoder(DenseEncoder):
         dense = super().defaults(context, given)
         dense.pop("weight_decay", None)
         sized = given.changed({"size": given.size or dense.get("size")})
-        return merge(dense, {"steps": 0}, linear_units(context, given, cls.width(context, sized)))
+        return merge(dense, {"steps": 0}, _units(context, given, cls.width(context, sized)))
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         self.make_linear(start)
 
 
-def linear_units(context: Context, given: Recipe, inputs: int) -> dict[str, Any]:
-    """The label's part keeps all that the input holds, and a factor's keeps its leading axes."""
+def _units(context: Context, given: Recipe, inputs: int) -> dict[str, Any]:
+    """The label's part keeps all that the input holds, and any other keeps its leading axes."""
     if "units" in given.model_fields_set:
         return {}
     width = given.label.units or min(inputs, len(context.data), _MOST_UNITS)
-    units = width + min(width, _FACTOR_UNITS) * len(context.data.factors)
-    return {"units": units, "label": {"units": width}}
+    other = min(width, _OTHER_UNITS)
+    units = width + other * (len(context.data.factors) + given.content)
+    return {"units": units, "label": {"units": width}, "factors": {"units": other}}

@@ -1,121 +1,120 @@
 """A frozen backbone whose features, computed once, stand in for the pixels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from npga.errors import InputError
 from npga.inputs.spec import Array, ImageSpec, RowSpec
+from npga.machine import map_in_order
+from npga.training.backbones.published import backbone_for, features_for
 from npga.training.config import Recipe, merge
 from npga.training.encoders.base import Start
 from npga.training.encoders.dense import DenseEncoder, defaults_for_rows
-from npga.training.encoders.linear import linear_units
-from npga.training.encoders.pointwise import LinearAsConvolution
-from npga.training.encoders.trunk import Trunk, published, spec_for
+from npga.training.encoders.solved import SolvedLayer
 from npga.training.graph import Graph
-from npga.training.preprocessing import FOR_ROWS
-from npga.training.preprocessing.augment import central_window
+from npga.training.preprocessing import FOR_FEATURES
 from npga.training.preprocessing.normalisation import Normaliser
+from npga.training.readouts.linear import Readout
 from npga.training.run.context import Context
 
-_BATCH = {"cpu": 16, "cuda": 128}
+_LAYERS, _CONTENT_UNITS = 4, 384
+_OPERATIONS_A_SECOND = {True: 500e9, False: 150e9}
+"""On two cores, in int8 and in float32."""
+_GPU_SPEED = 40
 
 
 class PretrainedEncoder(DenseEncoder):
-    """A dense layer on the backbone's features or, with no steps, their principal components."""
+    """On the backbone's features: the GPs' own posterior or, with steps, a dense layer."""
 
     inputs = ("images",)
-    settings = frozenset({"backbone", "depth", "view", "crop", "unit_noise", "components"})
+    settings = frozenset(
+        {"backbone", "depth", "layers", "view", "crop", "unit_noise", "components"}
+    )
+    int8_is_coarse = True
 
     @classmethod
     def defaults(cls, context: Context, given: Recipe) -> dict[str, Any]:
         dense = defaults_for_rows(context.data, given)
         if given.steps:
             return dense
-        return merge(dense, linear_units(context, given, cls.width(context, given)))
+        return merge(dense, {"layers": _LAYERS}, _solved_units(context, given))
 
     @classmethod
     def served_spec(cls, context: Context, recipe: Recipe) -> ImageSpec:
-        return _backbone(context, recipe).spec
+        return backbone_for(context, recipe).spec
 
     @classmethod
     def training_spec(cls, context: Context, recipe: Recipe) -> RowSpec:
-        return RowSpec.unnamed(_backbone(context, recipe).width)
+        return RowSpec.unnamed(backbone_for(context, recipe).width)
 
     @classmethod
-    def training_inputs(cls, context: Context, recipe: Recipe) -> Array:
-        backbone = _backbone(context, recipe)
+    def training_inputs(cls, context: Context, recipe: Recipe, rows: Array) -> Array:
+        return features_for(context, recipe).including(rows)
 
-        def features() -> Array:
-            context.progress.begin(f"features from {backbone.trunk.name}")
-            return backbone.features(context.data.samples(backbone.spec), context.progress.advance)
-
-        return context.once(backbone, features)
+    @classmethod
+    def row_seconds(cls, context: Context, recipe: Recipe) -> float:
+        backbone = backbone_for(context, recipe)
+        speed = _OPERATIONS_A_SECOND[backbone.has_int8]
+        speed *= _GPU_SPEED if context.device.type == "cuda" else 1
+        return len(backbone.views) * backbone.trunk.operations / speed
 
     @classmethod
     def normalisers(cls, context: Context) -> Mapping[str, type[Normaliser]]:  # noqa: ARG003
-        return FOR_ROWS
+        return FOR_FEATURES
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         # Not as a submodule, which would put its weights into the optimiser and the checkpoints.
-        self.backbone = partial(_backbone, start.context, start.recipe)
-        if not start.recipe.steps:
-            self.make_linear(start)
+        self.backbone = partial(backbone_for, start.context, start.recipe)
+        self.has_int8 = self.backbone().has_int8 and not start.context.shared_input
+        self._layer = partial(SolvedLayer, start.context.data, start.parts)
+        self.solved: SolvedLayer | None = None
+
+    def solve(self, inputs: Array, rows: Array) -> None:
+        def features(rows: Array) -> Tensor:
+            return self.prepare(self.normaliser(torch.from_numpy(inputs[rows]).to(self.centre)))
+
+        if not self.recipe.steps:
+            backbone = self.backbone()
+            beyond = [len(self.centre) - backbone.width] * (len(self.centre) > backbone.width)
+            self.solved = self._layer(features, rows, backbone.groups + beyond, backbone.embedding)
+
+    def readout_of(self, name: str) -> Readout | None:
+        return self.solved.readouts.get(name) if self.solved else None
+
+    def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:
+        codes: Tensor = self.solved(inputs) if self.solved else super().forward(inputs, noise)
+        return codes
 
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | self.backbone().trunk.recorded()
 
     def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:
-        features = graph.traced(self.backbone(), "x", graph.example())
-        return self.emit_layer(graph, features, parts, int8)
+        features = self.backbone().emit(graph, int8)
+        if not self.solved:
+            return self.emit_layer(graph, features, parts, int8=False)
+        centred = graph.op("Sub", self.normaliser.emit(graph, features), self.centre)
+        return graph.sliced(self.solved.emit(graph, centred), parts.values())
 
     def encode_served(self, samples: Array) -> Tensor:
         return self.encode(self.backbone().features(samples))
 
-
-class Backbone(nn.Module):
-    """uint8 samples to (N, D) features: the trunk's, for `view`, or for each view in turn."""
-
-    def __init__(
-        self, trunk: Trunk, spec: ImageSpec, crop: float = 1, view: str | None = None
-    ) -> None:
-        super().__init__()
-        if view not in (None, *spec.views):
-            raise InputError(f"setting view: {view!r} is not one of {', '.join(spec.views)}")
-        self.views = [i for i, name in enumerate(spec.views) if view in (None, name)]
-        self.width = len(self.views) * trunk.width
-        self.trunk, self.spec, self.window = trunk, spec, central_window(spec, crop)
-        mean, deviation = (
-            255 * torch.tensor(trunk.statistics[name])[:, None, None]
-            for name in ("image_mean", "image_std")
-        )
-        self.mean, self.gain = nn.Buffer(mean), nn.Buffer(1 / deviation)
-        self.eval().requires_grad_(False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        image = self.spec.shape[-3:]
-        views = x.reshape(-1, len(self.spec.views), *image)[:, self.views]
-        images = views.reshape(-1, *image).movedim(3, 1)[:, :, *self.window].float()
-        features: Tensor = self.trunk((images - self.mean) * self.gain)
-        return features.reshape(-1, self.width)
-
-    @torch.no_grad()
-    def features(self, samples: Array, advance: Callable[[float], None] = lambda _: None) -> Array:
-        batches, size = [], _BATCH[self.mean.device.type]
-        for at in range(0, len(samples), size):
-            x = torch.tensor(samples[at : at + size], device=self.mean.device)
-            with LinearAsConvolution():
-                batches.append(self(x).cpu().numpy())
-            advance(len(x) / len(samples))
-        return np.concatenate(batches)
+    def inputs_as_served(self, samples: Array, int8: bool) -> Array:
+        return np.concatenate(list(map_in_order(self.backbone().served(int8), samples[:, None])))
 
 
-def _backbone(context: Context, recipe: Recipe) -> Backbone:
-    trunk = published(context, recipe)
-    settings = (trunk, spec_for(context, trunk.side), recipe.crop, recipe.view)
-    return context.once(settings, lambda: Backbone(*settings).to(context.device))
+def _solved_units(context: Context, given: Recipe) -> dict[str, Any]:
+    """A part is as wide as the prediction of its target."""
+    if "units" in given.model_fields_set:
+        return {}
+    heads = {
+        observed.target.name: {"units": head.units or observed.width}
+        for i, observed in enumerate(context.data.targets)
+        if (head := given.head(observed.target.name, i == 0)).weight or i == 0
+    }
+    units = sum(head["units"] for head in heads.values()) + _CONTENT_UNITS
+    return {"units": units, "heads": heads, "content": True}

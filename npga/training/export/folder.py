@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
 import npga
@@ -22,6 +21,7 @@ from npga.training.export import int8
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
 from npga.training.fit.rows import at_most
 from npga.training.report.page import render_report
+from npga.training.selection.cost import measure
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,15 @@ class Folder:
 
 def export(ensemble: Ensemble) -> Folder:
     context, spec = ensemble.main.context, ensemble.main.spec
-    samples = context.data.samples(spec)
     context.progress.begin("export")
     exact = build_graph(ensemble)
-    verify(exact, ensemble, samples[at_most(np.arange(len(samples)), CHECKED_ROWS)])
+    checked = context.data.some(spec, at_most(ensemble.main.final.rows.rows, CHECKED_ROWS))
+    verify(exact, ensemble, checked)
 
     files, measured = {GRAPHS["float32"]: exact}, None
     if all(member.encoder.has_int8 for member in ensemble.members):
-        tested = int8.unseen_samples(samples, ensemble.main.final.scaled_on)
         rounded = build_graph(ensemble, int8=True)
-        measured = int8.check(exact, rounded, tested, ensemble.parts)
+        measured = int8.check_for(ensemble, exact, rounded)
         if measured.passed:
             files[GRAPHS["int8"]] = rounded
 
@@ -55,6 +54,7 @@ def export(ensemble: Ensemble) -> Folder:
         parts={name: (part.start, part.stop) for name, part in ensemble.parts.items()},
         outputs=tuple(Output(name=output.name, shape=output.shape[1:]) for output in outputs),
         int8=measured,
+        cost=measure(context.data, spec, files.get(GRAPHS["int8"], exact)),
         checksums={},
         config=_config(ensemble),
         metrics=_metrics(ensemble),
@@ -82,4 +82,5 @@ def _metrics(ensemble: Ensemble) -> dict[str, Any]:
         "accuracy": 1 - label.error,
         "baseline_accuracy": 1 - ensemble.baseline.error,
         "factor_errors": {f.observed.target.name: f.error for f in factors if len(f.rows)},
+        "notes": ensemble.main.context.notes,
     } | ({"member_weights": ensemble.weights} if len(ensemble.members) > 1 else {})

@@ -7,6 +7,8 @@ import numpy as np
 from npga.inputs.spec import Array
 from npga.runtime.sessions import open_session
 from npga.store.manifest import CLIPPED, Distance, Int8Gate
+from npga.training.ensemble import Ensemble
+from npga.training.export import coarse
 from npga.training.fit.rows import at_most
 
 MEAN_DISTANCE = 0.03
@@ -15,6 +17,14 @@ AGREEMENT = 0.995
 LEAST_ROWS = 500
 _MOST_ROWS = 2000
 _ODD_ROWS = 24
+
+
+def check_for(ensemble: Ensemble, exact: bytes, rounded: bytes) -> Int8Gate:
+    main = ensemble.main
+    if main.encoder.int8_is_coarse:
+        return coarse.check(main, rounded)
+    samples = unseen_samples(main.context.data.samples(main.spec), main.final.scaled_on)
+    return check(exact, rounded, samples, ensemble.parts)
 
 
 def unseen_samples(samples: Array, scaled_on: Array) -> Array:

@@ -68,7 +68,7 @@ class _Fit:
     def __init__(self, context: Context, recipe: Recipe, split: Split, watch: bool) -> None:
         self.context, self.recipe, self.split, self.watch = context, recipe, split, watch
         data, device, encoder = context.data, context.device, ENCODERS[recipe.encoder]
-        self.samples = encoder.training_inputs(context, recipe)
+        self.samples = encoder.training_inputs(context, recipe, split.rows)
         self.targets = [observed.target for observed in data.targets]
         seen = at_most(split.train, max(256, _STATISTICS_VALUES // self.samples[0].size))
         sample = Sample(
@@ -78,6 +78,7 @@ class _Fit:
             len(data.label.target.classes),
         )
         self.network = Network(context, recipe, sample).to(device)
+        self.network.encoder.solve(self.samples, split.train)
         self.batches = Minibatches(
             data, self.samples, split.train, recipe.batch, context.seed, device
         )

@@ -17,6 +17,13 @@ class Split:
     def everything(cls, data: Dataset) -> Split:
         return cls(np.arange(len(data)), np.arange(0))
 
+    @property
+    def rows(self) -> Array:
+        return np.concatenate([self.train, self.held_out])
+
+    def among(self, rows: Array) -> Split:
+        return Split(np.intersect1d(self.train, rows), np.intersect1d(self.held_out, rows))
+
 
 def at_most(rows: Array, count: int) -> Array:
     """A fixed random subset, in order. A larger one contains every smaller one."""

@@ -85,6 +85,11 @@ class Network(nn.Module):
             guidance = sum((head(codes, values[:, i]) for i, head in self.heads.items()), guidance)
         return torch.stack([(1 - recipe.alpha) * auto, recipe.alpha * guidance])
 
+    def read_for(self, name: str) -> slice:
+        """The units that a target's readout takes: no content, unless it has no part of its own."""
+        guided = (head.part.stop for head in self.heads.values())
+        return slice(max(guided) if name in self.parts else None)
+
     def _reconstruction_loss(self, codes: Tensor, clean: Tensor) -> Tensor:
         """L_auto = (1/K) sum_n sum_k (y_nk - f_k(x_n))^2, or the GPLVM's loss in its place."""
         if self.recipe.decoder == "gp":
@@ -95,14 +100,20 @@ class Network(nn.Module):
 
 
 def divide_code(recipe: Recipe, targets: Sequence[Target]) -> dict[str, slice]:
-    """The label takes half of the units, and the guided factors share the rest evenly."""
+    """The content takes an eighth of the units, or all that heads of given sizes leave.
+
+    The label takes half of the rest, and the guided factors share the other half evenly.
+    """
     settings = {t.name: recipe.head(t.name, i == 0) for i, t in enumerate(targets)}
     if unknown := {*recipe.heads, recipe.angle or targets[0].name} - settings.keys():
         raise InputError(f"the recipe names {unknown.pop()!r}, which is not the label or a factor")
     label = targets[0].name
     sizes = {name: head.units for name, head in settings.items() if head.weight or name == label}
-    open_factors = [name for name, units in sizes.items() if not units and name != label]
     left = recipe.units - sum(units or 0 for units in sizes.values())
+    content = recipe.content * (left if all(sizes.values()) else min(recipe.units // 8, left // 2))
+    if content > 0:
+        sizes[content_name(targets)], left = content, left - content
+    open_factors = [name for name, units in sizes.items() if not units and name != label]
     each = (left if sizes[label] else left // 2) // max(1, len(open_factors))
     each -= each % 16 if each > 16 else 0  # Integer kernels work on 16 units at a time.
     widths = {name: units or each for name, units in sizes.items()}
@@ -113,3 +124,11 @@ def divide_code(recipe: Recipe, targets: Sequence[Target]) -> dict[str, slice]:
     for name, units in widths.items():
         parts[name] = slice(start, start := start + units)
     return parts
+
+
+def content_name(targets: Sequence[Target]) -> str:
+    """A column may have the name already."""
+    name = "content"
+    while any(target.name == name for target in targets):
+        name += "_"
+    return name

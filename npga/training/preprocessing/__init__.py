@@ -6,6 +6,7 @@ from npga.training.preprocessing.gradients import Gradients
 from npga.training.preprocessing.normalisation import (
     ByColumn,
     ByDataset,
+    ByFeature,
     ByImage,
     Local,
     LogLocal,
@@ -13,6 +14,7 @@ from npga.training.preprocessing.normalisation import (
 )
 
 FOR_ROWS: dict[str, type[Normaliser]] = {"dataset": ByColumn, "classes": ByClass}
+FOR_FEATURES = FOR_ROWS | {"dataset": ByFeature}
 FOR_PLANES: dict[str, type[Normaliser]] = {
     "dataset": ByDataset,
     "image": ByImage,

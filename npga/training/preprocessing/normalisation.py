@@ -64,6 +64,15 @@ class ByColumn(Normaliser):
         return graph.op("Mul", graph.op("Sub", x, self.mean), self.gain)
 
 
+class ByFeature(ByColumn):
+    """The same for a network's features. One that hardly varied in training is not magnified."""
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        if len(live := self.gain[self.gain > 0]):
+            self.gain.clamp_(max=30 * float(live.median()))
+
+
 class ImageNormaliser(Normaliser):
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)

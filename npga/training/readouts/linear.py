@@ -28,18 +28,19 @@ class Readout:
 
 
 class CodeSpace:
-    """Training codes on their principal axes, where every readout of them is well conditioned.
+    """The units `read` of training codes on their principal axes, which condition a readout well.
 
     `wanted` is (N, M). Its rows that hold NaN are left out.
     """
 
-    def __init__(self, codes: Tensor) -> None:
+    def __init__(self, codes: Tensor, read: slice = slice(None)) -> None:
         self.mean = codes.mean(dim=0)
-        centred = codes - self.mean
+        centred = (codes - self.mean)[:, read]
         axes, variances = principal_axes(centred)
-        scale = (variances.sum() / codes.shape[1]).sqrt()
-        self.axes, self.variances = axes / scale, variances / scale**2
-        self.features = centred @ self.axes.T
+        scale = (variances.sum() / centred.shape[1]).sqrt()
+        self.axes, self.variances = codes.new_zeros(len(axes), codes.shape[1]), variances / scale**2
+        self.axes[:, read] = axes / scale
+        self.features = centred @ self.axes[:, read].T
 
     def ridge(self, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Readout]:
         """W = (F' F / N + penalty I)^-1 F' Y / N, about the means."""

@@ -131,12 +131,14 @@ def _mistakes(member: Member, label: Predictions) -> Iterator[dict[str, Any]]:
     data, classes = member.context.data, label.observed.target.classes
     confidence, predicted = (tensor.numpy() for tensor in label.predicted.max(dim=1))
     wrong = np.flatnonzero(predicted != label.values)
-    pictures = data.samples(member.spec) if isinstance(member.spec, ImageSpec) else None
+    pictured = isinstance(member.spec, ImageSpec)
     for i in wrong[np.argsort(-confidence[wrong])][:_MISTAKES]:
         row = int(label.rows[i])
         yield {
             "name": data.name_of(row),
-            "picture": None if pictures is None else figures.sample_picture(pictures[row]),
+            "picture": figures.sample_picture(data.some(member.spec, label.rows[[i]])[0])
+            if pictured
+            else None,
             "truth": classes[int(label.values[i])],
             "predicted": classes[predicted[i]],
             "probability": confidence[i],

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from npga.errors import NpgaError
 from npga.inputs.spec import InputSpec
 from npga.training.data.dataset import Dataset
 from npga.training.run import ranks
@@ -22,14 +23,26 @@ class Context:
     progress: Progress = field(default_factory=Progress)
     shared_input: InputSpec | None = None
     """For a partner: the main encoder's input, since one graph has one."""
+    notes: list[str] = field(default_factory=list)
     _kept: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work that all of a run's fits can share, such as a backbone's features."""
         if key not in self._kept:
-            self._kept[key] = compute()
-        result: T = self._kept[key]
+            try:
+                self._kept[key] = compute()
+            except NpgaError as error:  # To fail again could take as long again.
+                self._kept[key] = error
+        result: T | NpgaError = self._kept[key]
+        if isinstance(result, NpgaError):
+            raise result
         return result
+
+    def note(self, message: str) -> None:
+        """Say it now, and again at the end and in the report."""
+        if message not in self.notes:
+            self.notes.append(message)
+            self.progress.say(message)
 
     def settle(self, key: str, reading: float) -> float:
         """A reading of the clock that is the same on every rank, and again after a resume."""

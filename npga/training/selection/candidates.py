@@ -1,25 +1,31 @@
 """The recipes that enter the race: the portfolio, filtered and overridden by the settings."""
 
+import math
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from npga.errors import InputError
+from npga.errors import InputError, NotFoundError
 from npga.inputs.spec import Frozen
 from npga.training.config import Changes, Recipe, merge
-from npga.training.encoders import ENCODERS, encoder_named
+from npga.training.encoders import ENCODERS, ON_BACKBONES, encoder_named
 from npga.training.fit.loop import step_seconds
 from npga.training.run.context import Context
+from npga.training.selection.cost import Limit
 from npga.training.selection.heeding import UnheededError, check_encoder_heeds, check_recipe_heeds
+
+_FETCH = "`python -m npga.training.backbones` downloads it, or --backbone takes a folder"
 
 
 class Entry(Frozen):
     input: Literal["rows", "images"]
     recipe: dict[str, Any]
     on_request: bool = False
+    ladder: str | None = None
+    from_ms: float = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Candidate:
     recipe: Recipe
     useful_steps: int | None
     """How many steps time would be well spent on. None if they are not ours to plan."""
+    wins_ties: bool = False
+    """On photographs, a backbone's codes are the better for search and novelty."""
 
     def within(self, context: Context, seconds: float) -> Candidate:
         if not self.useful_steps:
@@ -51,7 +59,11 @@ def baseline(context: Context) -> Candidate:
 
 
 def candidates(
-    context: Context, settings: Changes, search: bool, among: Collection[str] = ENCODERS
+    context: Context,
+    settings: Changes,
+    search: bool,
+    among: Collection[str] = ENCODERS,
+    max_ms: float | None = None,
 ) -> list[Candidate]:
     """With no search, or no entry that heeds the settings, the first encoder that does."""
     given = {name: value for name, value in settings.items() if name != "encoder"}
@@ -60,18 +72,23 @@ def candidates(
     entries = [
         entry
         for entry in portfolio(context.data.spec.kind)
-        if search and entry.recipe["encoder"] in among
+        if search and entry.recipe["encoder"] in among and entry.from_ms <= (max_ms or 0)
     ]
+    limit, objections = Limit(max_ms), []
     for on_request in (False, True):
-        recipes = [entry.recipe for entry in entries if entry.on_request == on_request]
-        if found := list(_entrants(context, recipes, given)):
+        tier = [entry for entry in entries if entry.on_request == on_request]
+        if found := _entrants(context, tier, given, limit):
             return found
-    objections = []
-    for name in among:
+    for name in among if limit.least_refused == math.inf else ():
         try:
-            return [complete(context, {"encoder": name}, given)]
+            candidate = complete(context, {"encoder": name}, given)
         except UnheededError as error:
             objections.append(error)
+            continue
+        if limit.allows(context, candidate.recipe):
+            return [candidate]
+    if limit.least_refused < math.inf:
+        raise limit.refusal()
     raise InputError(max(objections, key=lambda error: error.depth).detail)
 
 
@@ -83,26 +100,40 @@ def complete(context: Context, own: Changes, given: Changes) -> Candidate:
     recipe = Recipe().changed(defaults, settings)
     check_recipe_heeds(context, recipe, given)
     encoder.training_spec(context, recipe)  # What cannot be loaded fails before any training.
-    changes = (f"{key} = {settings[key]}" for key in own if key != "encoder")
+    changes = (f"{key} = {settings[key]}" for key in own if key not in ("encoder", "content"))
     name = ", ".join([recipe.encoder, *changes])
-    return Candidate(name, recipe, None if "steps" in settings else recipe.steps)
+    wins_ties = recipe.encoder in ON_BACKBONES and context.data.is_photographs
+    return Candidate(name, recipe, None if "steps" in settings else recipe.steps, wins_ties)
 
 
 def _entrants(
-    context: Context, recipes: list[dict[str, Any]], given: Changes
-) -> Iterator[Candidate]:
-    data, seen = context.data, []
-    for own in recipes:
-        try:
-            candidate = complete(context, own, given)
-        except UnheededError:
+    context: Context, entries: list[Entry], given: Changes, limit: Limit
+) -> list[Candidate]:
+    """Of each ladder, only the dearest rung that is within the limit."""
+    found: list[Candidate] = []
+    climbed, missing = set(), []
+    for entry in reversed(entries):
+        if entry.ladder and entry.ladder in climbed:
             continue
-        recipe, encoder = candidate.recipe, ENCODERS[own["encoder"]]
-        worthwhile = encoder.normalisers(context)[recipe.normalisation].is_worth_trying(
-            encoder.training_spec(context, recipe),
-            len(data.label.target.classes),
-            int(data.label.known.sum()),
-        )
-        if recipe not in seen and (worthwhile or "normalisation" in given):
-            seen.append(recipe)
-            yield candidate
+        try:
+            candidate = complete(context, entry.recipe, given)
+        except InputError:  # If no entry suits, the encoder's own defaults will raise it again.
+            continue
+        except NotFoundError as error:
+            missing.append(error.detail)
+            continue
+        recipe = candidate.recipe
+        if _is_worth_trying(context, recipe, given) and limit.allows(context, recipe):
+            climbed.add(entry.ladder)
+            found = [candidate, *(each for each in found if each.recipe != recipe)]
+    if found and missing:
+        context.note(f"Not raced, since {missing[0]} ({_FETCH})")
+    return found
+
+
+def _is_worth_trying(context: Context, recipe: Recipe, given: Changes) -> bool:
+    encoder, label = ENCODERS[recipe.encoder], context.data.label
+    normaliser = encoder.normalisers(context)[recipe.normalisation]
+    return "normalisation" in given or normaliser.is_worth_trying(
+        encoder.training_spec(context, recipe), len(label.target.classes), int(label.known.sum())
+    )

@@ -1,7 +1,6 @@
 """A fitted network, with the codes of rows that it saw and rows that it did not."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -9,12 +8,12 @@ from torch import Tensor
 
 from npga.inputs.spec import Array
 from npga.training.config import Recipe
-from npga.training.encoders import ENCODERS
 from npga.training.fit.loop import History, fit
 from npga.training.fit.rows import Split, at_most
 from npga.training.method.objective import Network
 from npga.training.readouts.linear import CodeSpace
 from npga.training.run.context import Context
+from npga.training.targets.base import Observed
 
 _SCALING_ROWS = 768
 _READOUT_ROWS, _READOUT_VALUES, _UNLABELLED_ROWS, _HELD_OUT_ROWS = 60_000, 2**26, 5000, 10_000
@@ -31,10 +30,12 @@ class Fold:
     """Those that set the int8 scales."""
     codes: Tensor
     held_codes: Tensor
+    _spaces: dict[slice, CodeSpace] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def space(self) -> CodeSpace:
-        return CodeSpace(self.codes)
+    def space(self, observed: Observed) -> CodeSpace:
+        if (read := self.network.read_for(observed.target.name)) not in self._spaces:
+            self._spaces[read] = CodeSpace(self.codes, read)
+        return self._spaces[read]
 
 
 def fit_fold(
@@ -42,7 +43,8 @@ def fit_fold(
 ) -> Fold:
     """With `most`, only so many rows of each side are encoded, and the fit is only for scoring."""
     network, history = fit(context, recipe, split, watch)
-    inputs, encoder = ENCODERS[recipe.encoder].training_inputs(context, recipe), network.encoder
+    encoder = network.encoder
+    inputs = encoder.training_inputs(context, recipe, split.rows)
     scaled_on = at_most(split.train, min(_SCALING_ROWS, -(-len(split.train) // 2)))
     if most is None:
         encoder.freeze(torch.from_numpy(inputs[scaled_on]).to(context.device))

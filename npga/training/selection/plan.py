@@ -7,13 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from npga.errors import InputError
-from npga.training.config import Config
+from npga.inputs.spec import Array
+from npga.training.config import Config, Recipe
 from npga.training.data.dataset import Dataset
-from npga.training.fit.rows import Split
+from npga.training.encoders import ENCODERS
+from npga.training.fit.rows import Split, at_most
+from npga.training.run.context import Context
 from npga.training.selection.splits import make_splits
 
 _RACE, _VALIDATION, _FINAL = 0.13, 0.11, 0.68
 """Shares of the budget. The rest is for loading, readouts and the export."""
+_FOR_INPUTS, _FOR_SCREENING, _LEAST_ROWS = 0.25, 0.08, 200
+"""Shares of the budget, beside those, for a backbone's features."""
 _ENOUGH_ROWS, _ENOUGH_GROUPS, _MOST_FOLDS = 800, 20, 5
 """Folds take turns until this much has been held out."""
 _PLENTY_OF_ROWS, _PLENTY_OF_GROUPS, _MOST_HELD_OUT = 20_000, 200, 5000
@@ -42,6 +47,26 @@ class Plan:
     @property
     def final_seconds(self) -> float:
         return (_VALIDATION + _FINAL) * self.seconds - self.validation_seconds
+
+    def affordable_rows(self, context: Context, recipe: Recipe) -> Array:
+        """All rows, unless the user's own budget cannot pay for their training inputs."""
+        rows, each = np.arange(len(context.data)), _row_seconds(context, recipe)
+        if not (each and self.config.minutes):
+            return rows
+        return at_most(rows, max(_LEAST_ROWS, int(_FINAL * self.seconds / each)))
+
+    def screening(self, context: Context, recipe: Recipe) -> Split | None:
+        """Part of the first fold, if all inputs would cost too much for a recipe that may lose."""
+        each, first = _row_seconds(context, recipe), self.splits[0]
+        if each * len(context.data) <= _FOR_INPUTS * self.seconds:
+            return None
+        rows = max(_LEAST_ROWS, int(_FOR_SCREENING * self.seconds / each))
+        part = first.among(self.affordable_rows(context, recipe))
+        return Split(at_most(part.train, rows - rows // 4), at_most(part.held_out, rows // 4))
+
+
+def _row_seconds(context: Context, recipe: Recipe) -> float:
+    return ENCODERS[recipe.encoder].row_seconds(context, recipe)
 
 
 def make_plan(data: Dataset, config: Config) -> Plan:

@@ -24,7 +24,13 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
     trained = [candidate for candidate in planned if candidate.recipe.steps]
     winners = [_race(validator, field) for field in (untrained, trained) if field]
     seconds = validator.final_seconds()
-    return ranked([validator.validate(winner.within(context, seconds)) for winner in winners])[0]
+    finalists = [winner.within(context, seconds) for winner in winners]
+    if len(finalists) > 1:
+        best = ranked([validator.validate(finalist) for finalist in finalists])[0]
+        if not plan.screening(context, best.candidate.recipe):
+            return best
+        finalists = [best.candidate]
+    return validator.validate(finalists[0], has_won=True)
 
 
 def _race(validator: Validator, field: list[Candidate]) -> Candidate:

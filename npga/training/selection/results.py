@@ -61,6 +61,7 @@ def _winner(results: Sequence[Result]) -> Result:
         return result is best or gap <= (1 + result.is_brief) * error
 
     level = list(filter(is_level, results))
+    level = [result for result in level if result.candidate.wins_ties] or level
     brief = [result for result in level if result.is_brief]
     preferred = list(ENCODERS)
     return min(brief, key=lambda r: preferred.index(r.candidate.recipe.encoder), default=level[0])

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from npga.inputs.spec import Array
-from npga.training.readouts.linear import PENALTIES, CodeSpace, Readout
+from npga.training.readouts.linear import PENALTIES, Readout
 from npga.training.selection.folds import Fold
 from npga.training.targets.base import Observed
 
@@ -21,7 +21,7 @@ _CLEARLY = 1.1
 _LEAST_SPREAD = 0.05
 """For held-out rows that happen to be nearly all alike."""
 
-type Path = Callable[[CodeSpace, Array, Sequence[float]], Iterator[Readout]]
+type Path = Callable[[Observed, Fold, Sequence[float]], Iterator[Readout]]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Score(Predictions):
     def readout(self, fold: Fold) -> Readout:
         """The same readout, on another fit's codes."""
         penalties = [penalty for penalty in PENALTIES if penalty >= self.penalty]
-        *_, last = self.path(fold.space, self.observed.values[fold.rows.train], penalties)
+        *_, last = self.path(self.observed, fold, penalties)
         return last.times(1 / self.temperature)
 
 
@@ -81,11 +81,11 @@ def score(folds: Sequence[Fold], observed: Observed) -> Score:
     """Weaken the penalty until the pooled held-out predictions stop getting better."""
     if not any(observed.known[fold.rows.held_out].any() for fold in folds):
         nothing = torch.empty(0, observed.width)
-        return Score(observed, np.arange(0), nothing, observed.readouts, PENALTIES[2])
+        return Score(observed, np.arange(0), nothing, _usual, PENALTIES[2])
     scores = []
-    for each in _scores(folds, observed, observed.readouts, PENALTIES):
+    for each in _scores(folds, observed, _usual, PENALTIES):
         scores.append(each)
-        if len(scores) > 2 and each.loss > scores[-2].loss:
+        if len(scores) > 2 and each.loss >= scores[-2].loss:
             break
     return min(scores, key=lambda each: each.loss)
 
@@ -100,15 +100,21 @@ def for_longer_fit(usual: Score, folds: Sequence[Fold]) -> Score:
     The worst fold would set a pooled temperature, so each fold's own gets an equal say.
     """
     observed = usual.observed
-
-    def ridge(space: CodeSpace, values: Array, penalties: Sequence[float]) -> Iterator[Readout]:
-        return space.ridge(observed.wanted(values), penalties)
-
-    rivals = list(_scores(folds, observed, ridge, _RIDGE_PENALTIES))
+    rivals = list(_scores(folds, observed, _ridge, _RIDGE_PENALTIES))
     taken = next((r for r in reversed(rivals) if r.loss <= _CLEARLY * usual.loss), usual)
     owns = (taken.of(fold.rows.held_out) for fold in folds)
     change = geometric_mean(observed.temperature(o.raw, o.values) for o in owns if len(o.rows))
     return replace(taken, raw=taken.raw / change, temperature=taken.temperature * change)
+
+
+def _usual(observed: Observed, fold: Fold, penalties: Sequence[float]) -> Iterator[Readout]:
+    if own := fold.network.encoder.readout_of(observed.target.name):
+        return (own for _ in penalties)
+    return observed.readouts(fold.space(observed), observed.values[fold.rows.train], penalties)
+
+
+def _ridge(observed: Observed, fold: Fold, penalties: Sequence[float]) -> Iterator[Readout]:
+    return fold.space(observed).ridge(observed.wanted(observed.values[fold.rows.train]), penalties)
 
 
 def _scores(
@@ -116,7 +122,7 @@ def _scores(
 ) -> Iterator[Score]:
     rows = np.concatenate([fold.rows.held_out for fold in folds])
     known = observed.known[rows]
-    paths = [path(fold.space, observed.values[fold.rows.train], penalties) for fold in folds]
+    paths = [path(observed, fold, penalties) for fold in folds]
     for penalty, *readouts in zip(penalties, *paths, strict=True):
         results = [readout(fold.held_codes) for readout, fold in zip(readouts, folds, strict=True)]
         raw = torch.cat(results).cpu()[known]

@@ -39,17 +39,18 @@ class Validator:
         rows = max(_LEAST_SCORED_ROWS, steps * candidate.recipe.batch // 8) if steps else None
         return self._run(candidate, steps, self.plan.race_splits, rows or _SCORED_ROWS)
 
-    def validate(self, candidate: Candidate) -> Result:
+    def validate(self, candidate: Candidate, has_won: bool = False) -> Result:
         """On every fold, and at full length unless a refit needs the time."""
         plan, config, steps = self.plan, self.plan.config, candidate.recipe.steps
         if not plan.refit:
-            return self._run(candidate, steps, plan.splits, None if steps else _SCORED_ROWS)
+            most = None if steps else _SCORED_ROWS
+            return self._run(candidate, steps, plan.splits, most, has_won)
         if steps:
             each = self.in_planned_time(plan.validation_seconds) / len(plan.splits)
             wanted = math.ceil(each / step_seconds(self.context, candidate.recipe))
             wanted = round(config.rehearsal_share * steps) if config.rehearsal_share else wanted
             steps = min(steps, config.rehearsal or max(1, wanted))
-        return self._run(candidate, steps, plan.splits, _SCORED_ROWS)
+        return self._run(candidate, steps, plan.splits, _SCORED_ROWS, has_won)
 
     def in_planned_time(self, seconds: float) -> float:
         """Under the user's own budget, a machine that has proved quick gets more done in them."""
@@ -67,13 +68,22 @@ class Validator:
         return self.in_planned_time(plan.final_seconds - over)
 
     def _run(
-        self, candidate: Candidate, steps: int, splits: Sequence[Split], most: int | None
+        self,
+        candidate: Candidate,
+        steps: int,
+        splits: Sequence[Split],
+        most: int | None,
+        has_won: bool = False,
     ) -> Result:
         context, recipe = self.context, candidate.recipe.changed({"steps": steps})
+        screening = None if has_won else self.plan.screening(context, recipe)
+        affordable = self.plan.affordable_rows(context, recipe)
+        splits = [screening] if screening else [split.among(affordable) for split in splits]
         most = most and min(most, _SCORED_ROWS // len(splits), len(context.data))
-        if (key := (recipe.model_dump_json(), len(splits), most)) in self._done:
+        if (key := (recipe.model_dump_json(), 0 if screening else len(splits), most)) in self._done:
             return replace(self._done[key], candidate=candidate)
-        ENCODERS[recipe.encoder].training_inputs(context, recipe)  # Decoding is not the fit's time.
+        # Decoding and features are not the fit's time.
+        ENCODERS[recipe.encoder].training_inputs(context, recipe, splits[0].rows)
         context.progress.begin(candidate.name, len(splits))
         began = time.monotonic()
         watch = not is_brief(steps, candidate)  # A brief fit ends before it could overfit.
@@ -85,6 +95,7 @@ class Validator:
             self._clocked += time.monotonic() - began
         self.record.append((candidate.name, steps, label.error))
         length = f", {steps:,} steps" if steps else ""
+        length += f", on {len(screening.train):,} rows" if screening else ""
         context.progress.say(f"  {label.error:6.2%}  {candidate.name}{length}")
         groups = label.rows if context.data.groups is None else context.data.groups[label.rows]
         clusters = np.unique(np.stack([groups, label.values]), axis=1, return_inverse=True)[1]

@@ -19,7 +19,7 @@ from npga.training.guidance import TARGET_VARIANCE
 from npga.training.readouts.linear import CodeSpace, Readout
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observed(ABC):
     """A target with its (N,) values, which are NaN where there is none.
 

@@ -6,14 +6,13 @@ import npga
 from npga.errors import InputError
 from npga.store.versions import Store
 from npga.training.config import Recipe
-from npga.training.encoders.trunk import Trunk
 from npga.training.export.folder import export
 from npga.training.fit.loop import fit
 from npga.training.fit.rows import Split
 from npga.training.run.checkpoints import Checkpoints
 from npga.training.run.context import Context
 from tests import samples
-from tests.backbones import resnet, saved, transformers, vit
+from tests.backbones import resnet, saved, transformers, trunk, vit
 from tests.recipes import CONV, Interrupting, trained
 
 
@@ -46,7 +45,9 @@ def test_the_trunk_learns_at_a_share_of_the_rate(tmp_path, backbone, share):
     recipe = Recipe(**settings(backbone(), tmp_path, steps=1, weight_decay=0, learning_rate=0.85))
     data = samples.picture_set(40)
     network, _ = fit(Context(data), recipe, Split.everything(data))
-    pairs = zip(network.encoder.trunk.parameters(), Trunk(recipe).parameters(), strict=True)
+    pairs = zip(
+        network.encoder.trunk.parameters(), trunk(recipe.backbone).parameters(), strict=True
+    )
     moved = max((after - before).abs().max().item() for after, before in pairs)
     assert moved == pytest.approx(0.5 * share, rel=0.01)
 
@@ -74,5 +75,5 @@ def test_several_partners_share_the_main_encoders_input(tmp_path):
 def test_a_size_that_the_backbone_cannot_take_is_named(tmp_path):
     shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
     fixed = transformers.ViTModel(transformers.ViTConfig(**shape))
-    with pytest.raises(InputError, match="tiny does not run on images of 28 pixels"):
-        trained(samples.picture_set(), settings(fixed, tmp_path))
+    with pytest.raises(InputError, match="tiny does not run on images of 8 pixels"):
+        trained(samples.picture_set(), settings(fixed, tmp_path, size=8))

@@ -5,21 +5,16 @@ import torch
 import npga
 from npga.errors import InputError, NotFoundError
 from npga.store.versions import Store
-from npga.training.config import Recipe, read_config
-from npga.training.encoders.pretrained import Backbone
-from npga.training.encoders.trunk import Trunk
+from npga.training.backbones.frozen import Backbone
+from npga.training.config import read_config
 from npga.training.export.folder import export
 from npga.training.pipeline import train
 from npga.training.run.checkpoints import Checkpoints
 from npga.training.run.context import Context
 from tests import samples
-from tests.backbones import resnet, saved, transformers, vit
+from tests.backbones import resnet, saved, transformers, trunk, vit
 from tests.processes import succeed
 from tests.recipes import CONV, QUICK_TOML, fitted, trained
-
-
-def trunk(name, depth):
-    return Trunk(Recipe(backbone=name, size=32, depth=depth))
 
 
 @pytest.fixture(scope="module")
@@ -194,11 +189,11 @@ def test_a_backbone_with_no_encoder_is_used_frozen(partner):
     assert (recipe["encoder"], recipe["backbone"]) == ("pretrained", "tiny")
 
 
-def test_a_backbones_features_race_a_layer_on_top_of_them(partner):
+def test_a_named_backbone_gets_the_closed_form(partner):
     model = trained(
         samples.picture_set(60), {"backbone": partner["backbone"], "size": 32}, search=True
     )
-    assert [name for name, _, _ in model.main.record[1:]] == ["pretrained, steps = 0", "pretrained"]
+    assert [name for name, _, _ in model.main.record[1:]] == ["pretrained, steps = 0"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Published vision models: their weights, their features and their graphs."""

@@ -1,0 +1,43 @@
+"""A recipe's backbone as it was published, loaded once in a run."""
+
+from npga.errors import InputError
+from npga.inputs.spec import ImageSpec
+from npga.training.backbones.features import Features
+from npga.training.backbones.frozen import Backbone
+from npga.training.backbones.trunk import Trunk
+from npga.training.backbones.weights import fetch
+from npga.training.config import Recipe
+from npga.training.run.context import Context
+
+
+def trunk_for(context: Context, recipe: Recipe) -> Trunk:
+    """It is shared, and must not be trained."""
+    spec = context.data.spec
+    if isinstance(spec, ImageSpec) and spec.decoding.reads_bands:
+        raise InputError(f"a backbone reads pictures, but these have {spec.channels} bands")
+    shape = (recipe.size, recipe.depth, recipe.layers)
+
+    def load() -> Trunk:
+        context.progress.begin(f"loading {recipe.backbone}")
+        weights = context.once((fetch, recipe.backbone), lambda: fetch(recipe.backbone))
+        return Trunk(weights, *shape)
+
+    return context.once((Trunk, recipe.backbone, shape), load)
+
+
+def spec_for(context: Context, side: int) -> ImageSpec:
+    """The data's pictures at a trunk's size, unless the graph's input is settled already."""
+    spec = context.shared_input or context.data.spec
+    assert isinstance(spec, ImageSpec)
+    return spec if context.shared_input else spec.model_copy(update={"height": side, "width": side})
+
+
+def backbone_for(context: Context, recipe: Recipe) -> Backbone:
+    trunk = trunk_for(context, recipe)
+    settings = (trunk, spec_for(context, trunk.side), recipe.crop, recipe.view)
+    return context.once(settings, lambda: Backbone(*settings).to(context.device))
+
+
+def features_for(context: Context, recipe: Recipe) -> Features:
+    backbone = backbone_for(context, recipe)
+    return context.once(backbone, lambda: Features(context, backbone))
