@@ -18,7 +18,7 @@ UNIX = find_spec("resource") is not None
 """Whether there are limits on open files, hang-up signals and descriptors to hand to workers."""
 
 _EXTRAS = {
-    "train": ("torch", "sklearn", "safetensors", "jinja2", "onnxscript", "transformers", "timm"),
+    "train": ("torch", "sklearn", "safetensors", "onnxscript", "transformers", "timm"),
     "ray": ("ray",),
     "grpc": ("grpc", "grpc_health"),
     "tracing": ("opentelemetry.sdk", "opentelemetry.exporter"),

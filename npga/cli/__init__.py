@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from npga.cli import applying, serving, storing, training
+from npga.cli import applying, judging, serving, storing, training
 from npga.errors import InputError, NpgaError
 
 
@@ -31,12 +31,14 @@ app = typer.Typer(
 for command in (
     serving.demo,
     training.train,
-    applying.evaluate,
+    judging.evaluate,
+    judging.compare,
     applying.encode,
     applying.classify,
     serving.serve,
     storing.models,
     storing.promote,
+    storing.delete,
 ):
     app.command(cls=_Command)(command)
 

@@ -1,6 +1,5 @@
-"""npga evaluate, encode and classify: a stored model applied to DATA."""
+"""npga encode and npga classify: a stored model applied to DATA."""
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,39 +27,6 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, Option(help="A .npy, .parquet or .csv file.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster, or 'local'.")]
-
-
-def evaluate(
-    model: ModelArgument,
-    data: Data,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    images: Images = None,
-    skip_broken: SkipBroken = False,
-    split: Split = "test",
-    data_dir: DataDir = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    models: Models = STORE,
-) -> None:
-    """Measure a model's accuracy on labelled data."""
-    from npga.cli.terminal import Terminal
-    from npga.inputs.names import listing
-    from npga.runtime import evaluation
-    from npga.runtime.bulk import Job
-
-    loaded = load_model(model, models, device, precision)
-    with Terminal() as terminal:
-        job = Job.bind(loaded, open_source(terminal, data, split, data_dir, images), skip_broken)
-        result = evaluation.evaluate(job)
-        say_skipped(terminal, job)
-        if unknown := result["unknown_classes"]:
-            terminal.say(f"Counted as wrong, since the model has no such class: {listing(unknown)}")
-    if as_json:
-        print(json.dumps(result))
-        return
-    print(f"accuracy {result['accuracy']:.2%} on {result['count']:,} rows ({result['precision']})")
-    for name, error in result["factor_errors"].items():
-        print(f"{name}: error {'unknown' if error is None else format(error, '.3g')}")
 
 
 def encode(

@@ -1,4 +1,4 @@
-"""npga models and npga promote."""
+"""npga models, promote and delete."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -50,6 +50,18 @@ def promote(
     if default:
         store.set_default(name)
     print(f"{name}:{version} is current" + ", and the default" * default)
+
+
+def delete(
+    model: Annotated[str, Argument(help="NAME for all its versions, or NAME:VERSION.")],
+    models: Models = STORE,
+) -> None:
+    """Delete a version, or a model, that requests do not get by default."""
+    from npga.store.versions import Store, parse_reference
+
+    name, version = parse_reference(model)
+    for deleted in Store(models).delete(name, version):
+        print(f"deleted {name}:{deleted}")
 
 
 def _chosen[T](choose: Callable[..., T], *arguments: str) -> T | None:

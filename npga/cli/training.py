@@ -3,12 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 from npga.cli.options import STORE, Data, DataDir, Images, Models, SkipBroken, Split
-from npga.errors import InputError
+from npga.errors import InputError, NpgaError
+
+if TYPE_CHECKING:
+    from npga.store.versions import Store
+    from npga.training.publishing import Published
 
 Names = list[str] | None
 
@@ -41,6 +45,9 @@ def train(
     partner: Annotated[
         Names, Option(metavar="BACKBONE", help="Train a pretrained encoder as well.")
     ] = None,
+    like: Annotated[
+        str | None, Option(metavar="MODEL", help="Use this model's recipe and column roles.")
+    ] = None,
     config: Annotated[Path | None, Option(envvar="NPGA_CONFIG", help="A TOML file.")] = None,
     minutes: Annotated[float | None, Option(envvar="NPGA_MINUTES", help="A time budget.")] = None,
     max_ms: Annotated[
@@ -61,6 +68,7 @@ def train(
     from npga.cli.terminal import Terminal
     from npga.datasets import open_data
     from npga.machine import keep_freed_memory, require_extra
+    from npga.store.manifest import read_manifest
     from npga.store.versions import Store, check_name
     from npga.training.config import read_config
 
@@ -68,6 +76,7 @@ def train(
     from npga.training.data.loading import load_dataset
     from npga.training.data.summary import describe
     from npga.training.encoders import ON_BACKBONES, encoder_named
+    from npga.training.like import columns_like, settings_like
     from npga.training.publishing import train_and_publish
 
     if encoder not in (None, "auto"):
@@ -75,7 +84,9 @@ def train(
     if backbone and encoder not in (None, *ON_BACKBONES):
         those = " and ".join(ON_BACKBONES)
         raise InputError(f"--backbone is for {those}; to add one to {encoder}, use --partner")
-    name, store = check_name(name or _name_from(data)), Store(models)
+    store = Store(models)
+    pattern = read_manifest(store.locate(like)) if like else None
+    name = check_name(name or _name_from(data))
     columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
     if backbone and not encoder and read_config(config).recipe.get("encoder") not in ON_BACKBONES:
         encoder = ON_BACKBONES[0]
@@ -83,11 +94,17 @@ def train(
     changes = _given(seed=seed, device=device, minutes=minutes, max_ms=max_ms)
     changes |= {"columns": columns, "recipe": recipe}
     partners = [{"backbone": name} for name in partner] if partner else None
-    settings = read_config(config, changes | _given(partners=partners))
+    base = settings_like(pattern) if pattern else {}
+    if base and encoder not in (None, base["recipe"]["encoder"]):
+        del base["recipe"], base["search"]  # Its settings are for the other encoder.
+    settings = read_config(config, changes | _given(partners=partners), base)
     store.check_writable()
     with Terminal(quiet=os.environ.get("RANK", "0") != "0") as terminal:
         terminal.begin("listing the files", None)
         source = open_data(data, split, data_dir, images, terminal.count)
+        if pattern:
+            roles = columns_like(pattern, source, settings.columns)
+            settings = settings.model_copy(update={"columns": roles})
         with terminal.following(source) as followed:
             dataset = load_dataset(followed, settings.columns, skip_broken)
         terminal.say(f"{source.name}: {describe(dataset)}")
@@ -95,13 +112,28 @@ def train(
         published = train_and_publish(dataset, settings, store, name, terminal, resume)
         if published is None:
             return
+        terminal.say(summary(published.manifest))
+        if comparison := _beside_current(store, name, published):
+            terminal.say(f"{comparison}\n")
         if promote:
             store.promote(name, published.version)
-        terminal.say(summary(published.manifest))
         terminal.say(f"Report: {store.folder(name, published.version) / 'report.html'}")
         if not (promote or store.versions(name) == [published.version]):
             terminal.say(f"To serve this version: npga promote {name} {published.version}")
     print(f"{name}:{published.version}")
+
+
+def _beside_current(store: Store, name: str, new: Published) -> str:
+    from npga.cli.tables import beside
+    from npga.store.manifest import read_manifest
+
+    try:
+        if (version := store.current(name)) == new.version:
+            return ""
+        current = read_manifest(store.folder(name, version))
+    except NpgaError:  # It is the new version that matters here.
+        return ""
+    return beside(current, new.manifest, [f"{name}:{version}", f"{name}:{new.version}"])
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Finding a column by the name that someone typed."""
 
 import difflib
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from npga.errors import InputError
+from npga.inputs.values import parse_number
 
 LABEL_NAMES = ("label", "class", "target", "y")
 _IDENTIFIER = re.compile(
@@ -42,6 +44,20 @@ def find_columns(wanted: Iterable[str], present: Sequence[str]) -> list[str]:
 
 def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """As people sort: -1, 2, 10, and then a2, a10."""
+
+    def key(name: str) -> tuple[float, list[str]]:
+        number = parse_number(name, "point")
+        words = [
+            part.rjust(20, "0") if part.isdigit() else part
+            for part in re.split(r"(\d+)", fold(name))
+        ]
+        return math.inf if number is None or math.isnan(number) else number, words
+
+    return sorted(names, key=key)
 
 
 def listing(names: Collection[str], most: int = 16) -> str:

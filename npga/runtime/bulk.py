@@ -43,6 +43,10 @@ class Result:
     outputs: list[Array]
     """For those rows."""
 
+    @property
+    def rows(self) -> Array:
+        return self.chunk.start + np.flatnonzero(self.intact)
+
 
 def on_all_cores(job: Job, tasks: Iterable[Task]) -> Iterator[Done]:
     return map_in_order(job.run, tasks)
@@ -129,7 +133,7 @@ class Job:
 
     def _traced(self, result: Result, results: dict[str, Any]) -> pa.RecordBatch:
         model, chunk = self.model, result.chunk
-        rows = np.flatnonzero(result.intact) + chunk.start + 1
+        rows = result.rows + 1
         origin = {
             "model": pa.repeat(model.reference, len(rows)),
             "fingerprint": pa.repeat(model.fingerprint, len(rows)),

@@ -27,7 +27,7 @@ from npga.store.manifest import (
     read_checked,
     read_manifest,
 )
-from npga.store.versions import Store
+from npga.store.versions import Store, titled
 
 _RUN_BYTES = 1 << 20
 """The input of one run. onnxruntime keeps the memory of its largest run for good."""
@@ -117,10 +117,10 @@ class Model:
     def summary(self) -> bytes:
         """The training report, without any sample or file name."""
         if SUMMARY in self.manifest.checksums:
-            return self.read(SUMMARY)
+            return titled(self.read(SUMMARY), self.reference)
         # Format 1 has only the owner's page. Pictures of filters can show samples too.
         private = rb"(?s)<h2>(The most confident mistakes|First-layer filters)</h2>.*?</div>"
-        return re.sub(private, b"", self.read(REPORT))
+        return titled(re.sub(private, b"", self.read(REPORT)), self.reference)
 
     def warm(self) -> None:
         """Do now all that a request could have to wait for, so that none reads the disk."""

@@ -1,5 +1,6 @@
 """Bulk results to a file that appears whole or not at all."""
 
+import io
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -50,6 +51,12 @@ def write(path: Path, tables: Iterable[pa.RecordBatch], advance: Callable[[int],
             advance(len(table))
             rows += len(table)
     return rows
+
+
+def as_csv(table: pa.RecordBatch) -> bytes:
+    file = io.BytesIO()
+    pyarrow.csv.write_csv(_for_spreadsheets(table), file)
+    return file.getvalue()
 
 
 def _parquet(stack: ExitStack, file: IO[bytes], _path: Path, first: pa.RecordBatch) -> Write:

@@ -1,5 +1,6 @@
 """A store of named, numbered models, and the pointers that say which are served."""
 
+import html
 import os
 import re
 import secrets
@@ -12,7 +13,7 @@ from pathlib import Path
 from npga.errors import InputError, ModelError, NotFoundError
 from npga.inputs.names import listing
 from npga.store.files import try_lock, write_atomically
-from npga.store.manifest import MANIFEST
+from npga.store.manifest import MANIFEST, REPORT, SUMMARY
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _VERSION = re.compile(r"[1-9][0-9]{0,8}")
@@ -133,6 +134,10 @@ class Store:
             write_folder(stage / "version", files)
             names, versions = self.names() or [name], self.versions(name)
             version = self._issue(name, undo)
+            if REPORT in files and SUMMARY in files:  # Then no checksum covers the report.
+                write_folder(
+                    stage / "version", {REPORT: titled(files[REPORT], f"{name}:{version}")}
+                )
             # A lone choice is about to have a rival, so it is written down. Several stay open.
             _make_folder(home, undo)
             if len(versions) < 2:
@@ -144,12 +149,32 @@ class Store:
         return version
 
     def promote(self, name: str, version: int) -> None:
-        home = self.folder(name, version).parent
-        # The pointer may be all that shows a number to have been used.
-        (self.root / _ISSUED).mkdir(exist_ok=True)
-        with suppress(FileExistsError):
-            (self.root / _ISSUED / f"{name}@{self._last_issued(name)}").touch(exist_ok=False)
-        write_atomically(home / "current", b"%d\n" % version)
+        self.folder(name, version)
+        with staged(self.root):  # Its lock keeps the version from being deleted meanwhile.
+            home = self.folder(name, version).parent
+            self._record_last_issued(name)
+            write_atomically(home / "current", b"%d\n" % version)
+
+    def delete(self, name: str, version: int | None) -> list[int]:
+        """One version, or all. One rename makes it go whole. Returns the numbers."""
+        if not self.versions(name):
+            self.current(name)
+        with staged(self.root) as stage:
+            versions = [version] if version else self.versions(name)
+            if version and version == self.current(name):
+                raise InputError(
+                    f"{name}:{version} is the current version; promote another first, "
+                    f"or delete the whole model with: npga delete {name}"
+                )
+            if not version and name == self.default():
+                raise InputError(
+                    f"{name} is the default model; first choose another with: "
+                    "npga promote NAME VERSION --default"
+                )
+            doomed = self.folder(name, version) if version else self.root / name
+            self._record_last_issued(name)
+            doomed.rename(stage / "deleted")
+        return versions
 
     def set_default(self, name: str) -> None:
         write_atomically(self.root / "default", f"{name}\n".encode())
@@ -165,10 +190,23 @@ class Store:
                 undo.callback(record.unlink)
                 return version
 
+    def _record_last_issued(self, name: str) -> None:
+        """A folder or a pointer may be all that shows a number to have been used."""
+        (self.root / _ISSUED).mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            (self.root / _ISSUED / f"{name}@{self._last_issued(name)}").touch(exist_ok=False)
+
     def _last_issued(self, name: str) -> int:
         records = (path.name.partition("@")[2] for path in self.root.glob(f"{_ISSUED}/{name}@*"))
         recorded = map(int, filter(_VERSION.fullmatch, records))
         return max([self.promoted(name) or 0, *self.versions(name), *recorded])
+
+
+def titled(page: bytes, reference: str) -> bytes:
+    """A report that names its model. It was written before a store gave that a name."""
+    for tag in (b"<title>", b"<h1>"):
+        page = page.replace(tag, tag + f"{html.escape(reference)} · ".encode(errors="replace"), 1)
+    return page
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -131,10 +131,14 @@ class Config(_Settings):
         return bool((self.folds or 1) > 1 or self.rehearsal or self.rehearsal_share)
 
 
-def read_config(path: Path | None = None, changes: Changes | None = None) -> Config:
-    """A TOML file's settings with `changes` on top, all checked before any work starts."""
+def read_config(
+    path: Path | None = None, changes: Changes | None = None, base: Changes | None = None
+) -> Config:
+    """A TOML file's settings, over `base` and under `changes`, all checked before any work."""
     with _naming_the_setting():
-        config = Config.model_validate(merge(_read_toml(path) if path else {}, changes or {}))
+        config = Config.model_validate(
+            merge(base or {}, _read_toml(path) if path else {}, changes or {})
+        )
         _check(config.recipe)
     for partner in config.partners:
         with _naming_the_setting("partners"):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 import npga
+from npga.evaluation.figures import per_class
 from npga.runtime.sessions import open_session
 from npga.store.manifest import (
     GRAPHS,
@@ -20,6 +21,7 @@ from npga.training.ensemble import Ensemble
 from npga.training.export import int8
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
 from npga.training.fit.rows import at_most
+from npga.training.report.held_out import held_out_answers
 from npga.training.report.page import render_report
 from npga.training.selection.cost import measure
 
@@ -72,7 +74,8 @@ def _config(ensemble: Ensemble) -> dict[str, Any]:
     recipes = {"recipe": recipe} | ({"partners": partners} if partners else {})
     versions = {"npga": npga.__version__, "torch": str(torch.__version__)}
     settings = ensemble.config.model_dump(mode="json", exclude={"recipe", "partners"})
-    return settings | recipes | {"versions": versions}
+    chosen = [dict(member.validation.candidate.settings) for member in ensemble.members]
+    return settings | recipes | {"chosen": chosen, "versions": versions}
 
 
 def _metrics(ensemble: Ensemble) -> dict[str, Any]:
@@ -81,6 +84,7 @@ def _metrics(ensemble: Ensemble) -> dict[str, Any]:
         "method": ensemble.main.method,
         "accuracy": 1 - label.error,
         "baseline_accuracy": 1 - ensemble.baseline.error,
+        "per_class": per_class(held_out_answers(ensemble)),
         "factor_errors": {f.observed.target.name: f.error for f in factors if len(f.rows)},
         "notes": ensemble.main.context.notes,
     } | ({"member_weights": ensemble.weights} if len(ensemble.members) > 1 else {})

@@ -1,16 +1,13 @@
 """The report's pictures, as plain values for the template to draw."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
+from npga.evaluation.pictures import data_uri
+from npga.inputs.names import in_order
 from npga.inputs.spec import Array, Target
-
-_LEGEND_CLASSES = 12
 
 
 @dataclass(frozen=True)
@@ -52,31 +49,22 @@ def colours(target: Target, values: Array, span: tuple[float, float]) -> list[st
         hues = values * 360 / target.period
     else:
         hues = 240 - 240 * (values - span[0]) / (span[1] - span[0] or 1)
-    return [f"hsl({hue % 360:.0f} 70% 45%)" for hue in hues]
+    return [f"hsl({hue % 360:.0f} 70% 50%)" for hue in hues]
 
 
 def legend(target: Target, span: tuple[float, float]) -> list[tuple[str, str]]:
     if target.classes:
-        names = list(target.classes[:_LEGEND_CLASSES])
-        values = np.arange(len(names), dtype=float)
+        places = {name: i for i, name in enumerate(target.classes)}
+        names = in_order(places)
+        values = np.array([places[name] for name in names], float)
     else:
         values = np.arange(6) * target.period / 6 if target.period else np.linspace(*span, 5)
         names = [f"{value:.3g}" for value in values]
     return list(zip(names, colours(target, values, span), strict=True))
 
 
-def sample_picture(sample: Array) -> str:
-    """An (H, W, C) or (V, H, W, C) uint8 sample as a data URI, its views side by side."""
-    if sample.shape[-1] not in (1, 3):  # Bands are shown as views are.
-        sample = np.moveaxis(sample, -1, -3)[..., None]
-    pixels = np.concatenate(sample.reshape(-1, *sample.shape[-3:]), axis=1)
-    file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-
-
 def filter_picture(weights: Array, channels: int) -> str:
     """(planes, H, W) weights, with zero as mid-grey."""
     levels = 127.5 + 127.5 * weights / max(np.abs(weights).max(), 1e-12)
     views = levels.astype(np.uint8).reshape(-1, channels, *weights.shape[1:])
-    return sample_picture(np.moveaxis(views, 1, -1))
+    return data_uri(np.moveaxis(views, 1, -1))

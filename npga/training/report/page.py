@@ -1,48 +1,51 @@
 """What the report says. All figures in it come from the validation fits."""
 
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 import torch
 
+from npga.evaluation import pages
+from npga.evaluation.answers import Answers
+from npga.evaluation.pictures import shown_spec
 from npga.inputs.spec import Array, ImageSpec
 from npga.store.manifest import REPORT, SUMMARY, Manifest
+from npga.training.data.dataset import Dataset
 from npga.training.ensemble import Ensemble, Member
 from npga.training.fit.rows import at_most
 from npga.training.principal import principal_axes
 from npga.training.readouts.linear import ridge_probe
 from npga.training.report import figures
+from npga.training.report.held_out import as_table, held_out_answers, suspects
 from npga.training.selection.folds import Fold
-from npga.training.selection.scores import Predictions
 from npga.training.targets.base import Observed
 
+PREDICTIONS = "predictions.csv"
 _POINTS = 500
 _PROBE_ROWS = 1000
-_CONFUSED_CLASSES = 20
-_MISTAKES = 12
+_SUSPECTS = 60
 _FILTERS = 24
 
 
 def render_report(ensemble: Ensemble, manifest: Manifest) -> dict[str, bytes]:
     """The page that is served, and the owner's files, which may hold samples and their names."""
-    source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    template: jinja2.Template = jinja2.Template(
-        source, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    main, label = ensemble.main, ensemble.predictions[0]
-    shared = {
+    template = pages.template("npga.training.report", "report.html.jinja")
+    data, answers = ensemble.main.context.data, held_out_answers(ensemble)
+    shared = pages.about(answers) | {
         "manifest": manifest,
         "members": [_member(member) for member in ensemble.members],
-        "targets": [observed.target for observed in main.context.data.targets],
-        "confusion": _confusion(label),
+        "targets": [observed.target for observed in data.targets],
     }
-    private = {"mistakes": list(_mistakes(main, label)), "filters": _filters(main)}
+    private = {
+        "suspects": _suspects(data, answers),
+        "labelled": int(data.label.known.sum()),
+        "filters": _filters(ensemble.main),
+    }
     return {
-        SUMMARY: template.render(shared, mistakes=[], filters=[]).encode(),
+        SUMMARY: template.render(shared, suspects=None, filters=[]).encode(),
         REPORT: template.render(shared | private).encode(),
+        PREDICTIONS: as_table(answers, data.name_of),
     }
 
 
@@ -113,36 +116,12 @@ def _part_error(fold: Fold, part: slice, observed: Observed) -> float | None:
     return float(observed.errors(predicted, held_values).mean())
 
 
-def _confusion(label: Predictions) -> dict[str, Any]:
-    """Of many classes, those that are mistaken most."""
-    classes = label.observed.target.classes
-    truth, predicted = label.values.astype(int), label.predicted.argmax(dim=1).numpy()
-    wrong = np.bincount(truth[truth != predicted], minlength=len(classes))
-    shown = np.sort(np.argsort(-wrong, kind="stable")[:_CONFUSED_CLASSES])
-    rows = [np.bincount(predicted[truth == i], minlength=len(classes)) for i in shown]
-    return {
-        "classes": [classes[i] for i in shown],
-        "rows": [[(int(row[j]), row[j] / max(1, int(row.sum()))) for j in shown] for row in rows],
-        "partial": len(shown) < len(classes),
-    }
-
-
-def _mistakes(member: Member, label: Predictions) -> Iterator[dict[str, Any]]:
-    data, classes = member.context.data, label.observed.target.classes
-    confidence, predicted = (tensor.numpy() for tensor in label.predicted.max(dim=1))
-    wrong = np.flatnonzero(predicted != label.values)
-    pictured = isinstance(member.spec, ImageSpec)
-    for i in wrong[np.argsort(-confidence[wrong])][:_MISTAKES]:
-        row = int(label.rows[i])
-        yield {
-            "name": data.name_of(row),
-            "picture": figures.sample_picture(data.some(member.spec, label.rows[[i]])[0])
-            if pictured
-            else None,
-            "truth": classes[int(label.values[i])],
-            "predicted": classes[predicted[i]],
-            "probability": confidence[i],
-        }
+def _suspects(data: Dataset, answers: Answers) -> list[pages.Mistake]:
+    samples = suspects(answers)[:_SUSPECTS]
+    rows, pixels = answers.rows[samples], None
+    if isinstance(data.spec, ImageSpec) and len(rows):
+        pixels = list(data.some(shown_spec(data.spec), rows))
+    return pages.mistakes(answers, samples, list(map(data.name_of, rows.tolist())), pixels)
 
 
 def _filters(member: Member) -> list[str]:

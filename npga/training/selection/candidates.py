@@ -3,7 +3,7 @@
 import math
 import tomllib
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
@@ -36,6 +36,8 @@ class Candidate:
     """How many steps time would be well spent on. None if they are not ours to plan."""
     wins_ties: bool = False
     """On photographs, a backbone's codes are the better for search and novelty."""
+    settings: Changes = field(default_factory=dict, compare=False)
+    """What the portfolio and the user chose. The rest of the recipe follows from the data."""
 
     def within(self, context: Context, seconds: float) -> Candidate:
         if not self.useful_steps:
@@ -103,7 +105,8 @@ def complete(context: Context, own: Changes, given: Changes) -> Candidate:
     changes = (f"{key} = {settings[key]}" for key in own if key not in ("encoder", "content"))
     name = ", ".join([recipe.encoder, *changes])
     wins_ties = recipe.encoder in ON_BACKBONES and context.data.is_photographs
-    return Candidate(name, recipe, None if "steps" in settings else recipe.steps, wins_ties)
+    steps = None if "steps" in settings else recipe.steps
+    return Candidate(name, recipe, steps, wins_ties, settings)
 
 
 def _entrants(

@@ -75,6 +75,7 @@ def test_only_the_owners_report_shows_samples_and_file_names(tmp_path):
     folder = fitted(data, CONV, folds=5)
     assert b"ring/astray.png" in folder.files["report.html"]
     assert b"<img" in folder.files.pop("report.html")
+    assert b"astray" in folder.files.pop("predictions.csv")
     assert not any(b"astray" in content for content in folder.files.values())
     assert b"<img" not in loaded(folder).summary()
 

@@ -62,6 +62,13 @@ def test_settings_filter_and_override_the_portfolio(settings, names):
     assert all(each.recipe.changed(settings) == each.recipe for each in field)
 
 
+@pytest.mark.parametrize("make", [samples.picture_set, samples.row_set])
+def test_a_candidates_settings_give_its_recipe_again_without_a_race(make):
+    context = Context(make(240))
+    for each in candidates(context, {}, search=True):
+        assert [c.recipe for c in candidates(context, each.settings, search=False)] == [each.recipe]
+
+
 def test_the_field_is_halved_as_the_steps_grow():
     record = trained(samples.picture_set(30, side=8), QUICK, search=True).main.record
     steps = [steps for _, steps, _ in record if steps]
