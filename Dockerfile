@@ -33,6 +33,15 @@ RUN if [ -n "$TORCH_BACKEND" ] && [ -z "$TORCH_INDEX" ]; then \
     fi
 RUN /opt/npga/bin/pip install ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} ".[${EXTRAS}]"
 
+# The default backbones, so that training needs no network. They seed the cache's volume.
+FROM build-train AS backbones
+ARG BACKBONES=yes
+RUN mkdir -p /seed/huggingface \
+    && if [ -n "$BACKBONES" ]; then \
+        HF_HOME=/seed/huggingface /opt/npga/bin/python -P -m npga.training.backbones; \
+    fi \
+    && chmod -R a+rwX /seed
+
 FROM build AS build-train-gpu
 ARG EXTRAS=train
 RUN /opt/npga/bin/pip install ".[${EXTRAS}]"
@@ -47,6 +56,7 @@ ENTRYPOINT ["npga"]
 
 FROM runtime AS trainer
 COPY configs /configs
+COPY --from=backbones /seed /cache
 CMD ["--help"]
 
 FROM trainer AS train

@@ -5,7 +5,7 @@
 # Each argument comes from the environment or .env, if it is there, and else from the Dockerfile.
 x-build: &build
   context: .
-  args: [BASE, EXTRAS, TORCH_BACKEND, TORCH_INDEX]
+  args: [BASE, BACKBONES, EXTRAS, TORCH_BACKEND, TORCH_INDEX]
 
 x-trainer: &trainer
   build: { <<: *build, target: train }

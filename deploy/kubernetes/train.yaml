@@ -26,6 +26,8 @@ spec:
         - name: npga
           image: npga-train
           args: [train, /data/photographs, --promote]
+          env:
+            - { name: NPGA_CACHE_DIR, value: /tmp/cache }
           resources:
             requests: { cpu: "4", memory: 8Gi }
             limits: { cpu: "4", memory: 8Gi }
@@ -36,8 +38,7 @@ spec:
           volumeMounts:
             - { name: models, mountPath: /models }
             - { name: data, mountPath: /data, readOnly: true }
-            - { name: scratch, mountPath: /cache, subPath: cache }
-            - { name: scratch, mountPath: /tmp, subPath: tmp }
+            - { name: scratch, mountPath: /tmp }
       volumes:
         - name: models
           persistentVolumeClaim: { claimName: npga-models }
