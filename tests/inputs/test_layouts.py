@@ -108,6 +108,11 @@ LAYOUTS = {
         },
     ),
     "Label Studio": ("t.json", images("mine/my {i}.png") | {"t.json": json.dumps(TASKS).encode()}),
+    "class folders, whose names a table does not overrule": (
+        ".",
+        images("train/{label}/{i}.png")
+        | {"test/a/0.png": JUNK, "train.csv": lines("image,label", "train/{label}/{i}.png,{i}")},
+    ),
     "a wrapper": (".", images("a/b/{label}/{i}.png")),
 }
 
@@ -151,9 +156,10 @@ def test_parquet_shards_hold_the_images_themselves(tmp_path, as_struct):
     assert len(load(tmp_path, split="test")) == 2
 
 
-def test_class_folders_carry_factors_and_groups(tmp_path):
+@pytest.mark.parametrize("name", ["metadata.csv", "about.csv"])
+def test_class_folders_carry_factors_and_groups(tmp_path, name):
     about = lines("file_name;site;gain", "{label}/{i}.png;s{i};0,{i}5")
-    put(tmp_path / "a", images("{label}/{i}.png") | {"metadata.csv": about})
+    put(tmp_path / "a", images("{label}/{i}.png") | {name: about})
     data = load(tmp_path / "a", factors=("gain",), group="site")
     assert labels_by_picture(data) == EXPECTED
     assert data.factors[0].values.tolist() == [0.05, 0.35, 0.15, 0.45, 0.25, 0.55]
