@@ -1,6 +1,7 @@
 """A model's answers on a labelled source."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 from unicodedata import normalize
 
@@ -12,6 +13,7 @@ from npga.inputs.cells import holds_only_numbers, names, numbers
 from npga.inputs.names import LABEL_NAMES, find_columns, fold, listing
 from npga.inputs.sources import Count, Source, uncounted
 from npga.inputs.spec import Array, Target
+from npga.inputs.values import spelling_of
 from npga.runtime.bulk import Job
 from npga.runtime.predictions import split_outputs
 
@@ -93,7 +95,15 @@ def _read(source: Source, column: str, target: Target) -> tuple[Target, Array]:
     """The target, with any classes that are new to it, and each row's value or NaN."""
     if not target.classes and target.kind != "discrete":
         return target, np.concatenate([numbers(source, chunk, column) for chunk in source.chunks()])
-    places = {normalize("NFC", name): i for i, name in enumerate(target.classes)}
+    classes = {normalize("NFC", name): i for i, name in enumerate(target.classes)}
+    spellings = {spelling_of(name): i for name, i in classes.items()}
+
+    @cache
+    def place(cell: str) -> float:
+        if cell not in classes and spelling_of(cell) in spellings:
+            return spellings[spelling_of(cell)]
+        return classes.setdefault(cell, len(classes)) if cell else np.nan
+
     cells = (cell for chunk in source.chunks() for cell in names(source, chunk, column))
-    values = np.fromiter((places.setdefault(c, len(places)) if c else np.nan for c in cells), float)
-    return target.model_copy(update={"classes": tuple(places)}), values
+    values = np.fromiter(map(place, cells), float)
+    return target.model_copy(update={"classes": tuple(classes)}), values

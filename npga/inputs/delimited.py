@@ -14,13 +14,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from npga.errors import InputError
-from npga.inputs.grids import HEAD_LINES, find_header, tidied
+from npga.inputs.grids import HEAD_LINES, find_header, notation_of, tidied
 from npga.inputs.sources import Source
 from npga.inputs.values import Notation
 
-_COMMA_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}([.\s]\d{3})+),\d+([eE][-+]?\d+)?")
-_POINT_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}([,\s']\d{2,3})+)\.\d+([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -67,7 +64,9 @@ def sniff(path: Path) -> Layout:
     rows = parsed[delimiter]
     line, header = find_header(rows, str(path))
     cells = [cell for number, row in rows.items() if number > line for cell in row]
-    return Layout(delimiter, header, line, _notation(cells, delimiter), max(map(len, lines)))
+    return Layout(
+        delimiter, header, line, notation_of(cells, delimiter == ";"), max(map(len, lines))
+    )
 
 
 def read_delimited(path: Path, layout: Layout) -> Iterator[pa.RecordBatch]:
@@ -132,19 +131,6 @@ def _whole_rows(file: IO[str], layout: Layout, path: Path) -> Iterator[str]:
             start = left.splitlines()[0][:40]
             raise InputError(f"{path}: the row that starts {start!r} leaves a quote open")
         yield padded.sub(r"\1", text) if ' "' in text else text
-
-
-def _notation(cells: list[str], delimiter: str) -> Notation:
-    cells = [cell.strip("$€£¥₹%() \xa0") for cell in cells]
-    commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
-    points = [cell for cell in cells if _POINT_NUMBER.fullmatch(cell)]
-    # 1,234 alone could be a thousand. Semicolons settle it: they exist to free the comma.
-    certain = delimiter == ";" or not all(map(_MAYBE_THOUSANDS.fullmatch, commas))
-    if certain and len(commas) > len(points):
-        return "comma"
-    if not all(map(_MAYBE_THOUSANDS.fullmatch, points)):
-        return "point"
-    return "either" if delimiter == ";" else "likely point"
 
 
 def _parse(lines: list[str], delimiter: str) -> dict[int, list[str]]:

@@ -1,13 +1,15 @@
 """JSON records, in one list or one to a line, as columns of text. Label Studio's tasks are such."""
 
+import math
+import re
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import batched
 from pathlib import Path
 from typing import Any
 
-import orjson
 import pyarrow as pa
+from pydantic_core import from_json, to_json
 
 from npga.errors import InputError
 from npga.inputs.delimited import open_text
@@ -16,7 +18,8 @@ from npga.inputs.sources import CHUNK_ROWS, Source
 
 def open_records(path: Path) -> Source:
     """Lines are streamed, and a list is held in memory."""
-    is_list = path.suffix.lower() == ".json"
+    with path.open("rb") as file:
+        is_list = re.match(rb"[^{\[]*\[", file.read(1024)) is not None
     records = (
         cache(lambda: list(_records(path, True))) if is_list else partial(_records, path, False)
     )
@@ -33,11 +36,11 @@ def _records(path: Path, is_list: bool) -> Iterator[dict[str, Any]]:
     number = 1
     try:
         with open_text(path) as file:
-            lines = (orjson.loads(line) for line in file if line.strip())
-            for record in orjson.loads(file.read()) if is_list else lines:
+            lines = (from_json(line) for line in file if line.strip())
+            for record in from_json(file.read()) if is_list else lines:
                 yield _from_task(record) if "annotations" in record else dict(record.items())
                 number += 1
-    except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
+    except ValueError as error:
         raise InputError(f"{path}, record {number}, cannot be read as JSON: {error}") from None
     except AttributeError, TypeError, LookupError:
         raise InputError(f"{path}, record {number}: each must map columns to values") from None
@@ -56,6 +59,8 @@ def _from_task(task: dict[str, Any]) -> dict[str, Any]:
 def _as_text(value: Any) -> str:
     if isinstance(value, list) and len(value) < 2:
         value = value[0] if value else None
+    if isinstance(value, float) and math.isnan(value):
+        return ""
     if value is None or isinstance(value, str):
         return (value or "").strip()
-    return orjson.dumps(value).decode()
+    return to_json(value).decode()

@@ -21,6 +21,7 @@ _GROUPED = re.compile(
 _LONE_COMMA = re.compile(r"[-+]?\d+,\d{3}")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹] ?| ?[$€£¥₹]$")
 _TYPESET = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _SWAPPED = str.maketrans(".,", ",.")
 
 
@@ -34,7 +35,7 @@ def parse_number(text: str, notation: Notation) -> float | None:
         return math.nan
     if len(text) > _LONGEST:
         return None
-    text = unicodedata.normalize("NFKC", text) if text.isdecimal() else " ".join(text.split())
+    text = " ".join(text.translate(_FULL_WIDTH).split())
     if (truth := _TRUTHS.get(text.lower())) is not None:
         return truth
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
@@ -58,4 +59,10 @@ def category_of(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", text).split())
     if len(text) < 16 and _PLAIN.fullmatch(text):
         return format(float(text), ".15g")
-    return text.casefold() if len(text) > 2 else text  # Case alone tells Aa from AA.
+    return spelling_of(text)
+
+
+def spelling_of(name: str) -> str:
+    """What two spellings of one name share. Case alone tells short ones apart: Aa and AA."""
+    name = " ".join(unicodedata.normalize("NFC", name.translate(_FULL_WIDTH)).split())
+    return (name.rstrip(".\0") or name).casefold() if len(name) > 2 else name

@@ -1,7 +1,7 @@
 """One sheet of an Excel or OpenDocument workbook, as columns of text."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import batched, chain, islice
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from python_calamine import (
 )
 
 from npga.errors import InputError, NotFoundError
-from npga.inputs.grids import HEAD_LINES, find_header, tidied
+from npga.inputs.grids import HEAD_LINES, find_header, notation_of, tidied
 from npga.inputs.names import fold, listing
 from npga.inputs.sources import CHUNK_ROWS, Source
 from npga.inputs.splits import role_of
@@ -24,7 +24,7 @@ type Place = tuple[int, int]
 
 
 def open_workbook(path: Path, split: str) -> Source:
-    """The sheet that `split` names, or else the first with any cells. It is held in memory."""
+    """The sheet that `split` names, or else the first with a table. It is held in memory."""
     try:
         with CalamineWorkbook.from_path(path) as book:
             shown = [
@@ -35,9 +35,11 @@ def open_workbook(path: Path, split: str) -> Source:
             merges = path.suffix.lower() != ".ods"
             wanted = _candidates(shown, split, path)
             sheets = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in wanted)
-            if (sheet := next((each for each in sheets if each.height), None)) is None:
+            if (sheet := _first_table(sheets)) is None:
                 raise InputError(f"{path} is empty")
-            rows = _rows(sheet, sheet.merged_cell_ranges if merges else [])
+            head = chain.from_iterable(islice(sheet.iter_rows(), HEAD_LINES))
+            notation = notation_of([cell for cell in head if isinstance(cell, str)])
+            rows = _rows(sheet, sheet.merged_cell_ranges if merges else [], notation == "comma")
             batches = list(tidied(_below_header(rows, str(path)), str(path)))
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
@@ -46,6 +48,7 @@ def open_workbook(path: Path, split: str) -> Source:
         str(path),
         lambda: ((batch, None) for batch in batches),
         path.parent,
+        notation if notation in ("comma", "point") else "unstated",
         left_out={f"other sheets than {sheet.name!r} (see --split)": others} if others else {},
     )
 
@@ -61,7 +64,19 @@ def _candidates(sheets: list[str], split: str, path: Path) -> list[str]:
     return found
 
 
-def _rows(sheet: CalamineSheet, merged: list[tuple[Place, Place]]) -> Iterator[list[str]]:
+def _first_table(sheets: Iterable[CalamineSheet]) -> CalamineSheet | None:
+    """A cover sheet or a note has one row or one column. So may a list of images."""
+    narrow = []
+    for sheet in sheets:
+        if min(sheet.height, sheet.width) > 1:
+            return sheet
+        narrow += [sheet] if sheet.height else []
+    return max(narrow, key=lambda sheet: sheet.height, default=None)
+
+
+def _rows(
+    sheet: CalamineSheet, merged: list[tuple[Place, Place]], commas: bool
+) -> Iterator[list[str]]:
     """A cell that is merged down its column stands for each of those rows."""
     first_column = sheet.start[1] if sheet.start else 0
     repeated = defaultdict(list)
@@ -72,6 +87,11 @@ def _rows(sheet: CalamineSheet, merged: list[tuple[Place, Place]]) -> Iterator[l
     above: list[str] = []
     for number, cells in enumerate(sheet.iter_rows()):
         texts = list(map(_as_text, cells))
+        if commas:  # Numbers that were typed as text have them, so all must.
+            texts = [
+                t.replace(".", ",") if isinstance(c, float) else t
+                for c, t in zip(cells, texts, strict=True)
+            ]
         for column in repeated.get(number, ()):
             texts[column] = above[column]
         yield (above := texts)

@@ -41,6 +41,7 @@ from tests.recipes import fitted
         ("-$3", "point", -3),
         ("12.5%", "point", 0.125),
         ("\N{MINUS SIGN}2", "point", -2),
+        ("\uff12\uff0e\uff15", "point", 2.5),
         ("TRUE", "point", 1),
         ("No", "point", 0),
         ("1_000", "point", None),

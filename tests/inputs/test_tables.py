@@ -195,11 +195,39 @@ def test_each_array_of_an_archive_is_a_column_or_is_listed(tmp_path):
 def test_a_workbook_reads_like_a_clean_table_and_its_other_sheets_are_listed(tmp_path):
     rows = [["Measurements"], [], ["width", "height", "label"]]
     rows += [[*row, label] for row, label in zip(NUMBERS, ["01", "NA", 1], strict=True)]
-    samples.write_workbook(tmp_path / "t.xlsx", {"Blank": [], "Data": rows, "Notes": [["May"]]})
+    samples.write_workbook(
+        tmp_path / "t.xlsx", {"Cover": [["Lab"]], "Data": rows, "Notes": [["May"]]}
+    )
     data = load_dataset(open_path(tmp_path / "t.xlsx", "train"), Columns())
     assert data.samples(data.spec).tolist() == NUMBERS
     assert data.label.target.classes == ("01", "1", "NA")
     assert "'Notes'" in data.notes[0]
+
+
+def test_numbers_that_a_workbook_holds_as_text_keep_their_decimal_comma(tmp_path):
+    rows = [["a", "label"], ["1.234,5", "x"], [1.125, "y"], ["0,5", "y"]]
+    samples.write_workbook(tmp_path / "t.xlsx", {"Data": rows})
+    data = load_dataset(open_path(tmp_path / "t.xlsx", "train"), Columns())
+    assert data.samples(data.spec).ravel().tolist() == [1234.5, 1.125, 0.5]
+
+
+def test_a_rule_and_an_empty_column_are_not_data(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,label\n---,,-\n1,,x\n2,NA,y\n")
+    data = load_dataset(open_path(tmp_path / "t.csv", "train"), Columns())
+    assert (data.samples(data.spec).tolist(), data.roles["b"]) == ([[1], [2]], "empty")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b,label\nmm,kg,\n1,2,x\n3,4,y", "a second header row"),
+        ("a,label\n1,cat\n2,cat.", "both 'cat' and 'cat.'"),
+    ],
+)
+def test_what_may_not_be_meant_as_a_sample_or_a_class_is_refused(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_dataset(open_path(tmp_path / "t.csv", "train"), Columns())
 
 
 def test_a_cell_that_is_merged_down_stands_for_each_of_its_rows(tmp_path):
@@ -216,15 +244,15 @@ def test_a_workbooks_sheets_may_be_its_splits(tmp_path):
         assert open_path(tmp_path / "t.xlsx", split).head.table.to_pydict() == {"a": [cell]}
 
 
-@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
-def test_json_records_read_like_a_clean_table(tmp_path, name):
+@pytest.mark.parametrize("is_list", [True, False])
+def test_json_records_read_like_a_clean_table(tmp_path, is_list):
     records = [
         {"width": w, "height": h, "label": label}
-        for (w, h), label in zip(NUMBERS, ["01", 7, None], strict=True)
+        for (w, h), label in zip(NUMBERS, ["01", 7, np.nan], strict=True)
     ]
     lines = "\n".join(map(json.dumps, records))
-    (tmp_path / name).write_text(json.dumps(records) if name == "t.json" else lines + "\n\n")
-    data = load_dataset(open_path(tmp_path / name, "train"), Columns())
+    (tmp_path / "t.json").write_text(json.dumps(records) if is_list else lines + "\n\n")
+    data = load_dataset(open_path(tmp_path / "t.json", "train"), Columns())
     assert data.samples(data.spec).tolist() == NUMBERS
     assert data.label.target.classes == ("01", "7")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from npga.errors import InputError
-from npga.inputs.cells import holds_images, parse_numbers, text
+from npga.inputs.cells import count_cells, holds_images, parse_numbers, text
 from npga.inputs.folders import SUBFOLDER
 from npga.inputs.names import (
     LABEL_NAMES,
@@ -18,7 +18,7 @@ from npga.inputs.names import (
     may_count_rows,
 )
 from npga.inputs.sources import Columns, Source
-from npga.inputs.values import category_of
+from npga.inputs.values import category_of, is_missing
 from npga.training.data.features import kind_of
 from npga.training.targets import KINDS
 from npga.training.targets.base import Observed
@@ -169,6 +169,10 @@ def _is_measurement(label: Observed) -> bool:
 def _feature_role(source: Source, name: str) -> str:
     values, is_text = parse_numbers(source, source.head, name)
     known = values[np.isfinite(values)]
+    if not (len(known) or is_text.any()) and all(
+        map(is_missing, count_cells(source, [name])[name])
+    ):
+        return "empty"
     if is_text.any():
         counts = Counter(text(source.head, name))
         if (kind := kind_of(counts, source.notation)) == "date":

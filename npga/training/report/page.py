@@ -24,7 +24,7 @@ from npga.training.targets.base import Observed
 PREDICTIONS = "predictions.csv"
 _POINTS = 500
 _PROBE_ROWS = 1000
-_SUSPECTS = 60
+_SUSPECTS = 48
 _FILTERS = 24
 
 

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from npga.errors import InputError
 from npga.inputs.cells import names
-from npga.inputs.names import fold
 from npga.inputs.sources import Source
 from npga.inputs.spec import Array, Target
+from npga.inputs.values import spelling_of
 from npga.training.graph import Graph
 from npga.training.guidance import centred_one_hot
 from npga.training.readouts.calibration import fit_temperature
@@ -33,8 +33,7 @@ class Classes(Observed):
         observed = cls.from_text(column, cells)
         spellings: dict[str, str] = {}
         for name in observed.target.classes:
-            # Case alone does tell letters and genotypes apart: a and A, Aa and AA.
-            if len(name) > 2 and (other := spellings.setdefault(fold(name), name)) != name:
+            if (other := spellings.setdefault(spelling_of(name), name)) != name:
                 raise InputError(
                     f"column {column!r} holds both {other!r} and {name!r}; "
                     "spell them alike if they are one class, or rename one"
