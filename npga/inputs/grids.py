@@ -30,10 +30,10 @@ def find_header(rows: dict[int, list[str]], table: str) -> tuple[int, list[str]]
     names = [name or f"Unnamed: {i}" for i, name in enumerate(rows[line])]
     check_distinct(names, table)
     below = {at: row for at, row in rows.items() if at > line and len(row) == len(names) > 1}
-    if _starts_with_units(list(below.values())):
-        raise InputError(f"{table} has a second header row, as of units; keep only the names")
     if below and not "".join(below[min(below)]).strip("-="):  # A rule under the names.
         line = min(below)
+    elif _starts_with_units(list(below.values())):
+        raise InputError(f"{table} has a second header row, as of units; keep only the names")
     return line, names
 
 
