@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+import pyarrow as pa
 
 from npga.errors import InputError
 from npga.inputs.cells import text
@@ -25,6 +26,7 @@ def load_dataset(source: Source, asked: Columns, skip_broken: bool = False) -> D
     """Look at every sample now. They are decoded for each size on demand, into mapped files."""
     if source.doubts:
         raise InputError(source.doubts[0])
+    source = _parsed_once(source)
     roles = assign_roles(source, asked)
     try:
         return _load(source, roles)
@@ -36,6 +38,20 @@ def load_dataset(source: Source, asked: Columns, skip_broken: bool = False) -> D
     source = source.without(broken)
     data = _load(source, assign_roles(source, asked))
     return replace(data, notes=(*data.notes, *(f"skipped {fault}" for fault in broken.values())))
+
+
+def _parsed_once(source: Source) -> Source:
+    """A table of text is gone through many times, so its cells are kept in a mapped file."""
+    schema = source.head.table.schema
+    if source.head.array is not None or set(schema.types) != {pa.string()}:
+        return source
+    with tempfile.TemporaryFile(dir=cache_folder("samples")) as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for chunk in source.chunks():
+                writer.write(chunk.table.select(schema.names).cast(schema))
+        file.flush()
+        cells = pa.py_buffer(np.memmap(file, np.uint8, "r"))
+    return replace(source, read=lambda: ((table, None) for table in pa.ipc.open_stream(cells)))
 
 
 def _load(source: Source, roles: Roles) -> Dataset:
