@@ -31,6 +31,7 @@ app = typer.Typer(
 for command in (
     serving.demo,
     training.train,
+    training.export,
     judging.evaluate,
     judging.compare,
     applying.encode,

@@ -66,7 +66,7 @@ def evaluate(
         terminal.begin(f"running {loaded.reference}", None)
         answers = answer(job, factor or (), terminal.count)
         say_skipped(terminal, job)
-        if lacking := sorted(answers.target.classes[len(loaded.manifest.label.classes) :]):
+        if lacking := sorted(answers.target.classes[len(loaded.manifest.classes) :]):
             terminal.say(f"Counted as wrong, since the model has no such class: {listing(lacking)}")
         if page:
             page.write(evaluation_page(job, answers))

@@ -1,11 +1,11 @@
-"""npga train."""
+"""npga train and npga export."""
 
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from npga.cli.options import STORE, Data, DataDir, Images, Models, SkipBroken, Split
 from npga.errors import InputError, NpgaError
@@ -20,7 +20,13 @@ Names = list[str] | None
 def train(
     data: Data,
     name: Annotated[str | None, Option(help="The model's name.  [default: from DATA]")] = None,
-    label: Annotated[str | None, Option(metavar="COL", help="The column of classes.")] = None,
+    label: Annotated[
+        Names, Option(metavar="COL[:KIND]", help="What to predict: classes, a number or an angle.")
+    ] = None,
+    no_label: Annotated[bool, Option("--no-label", help="Train for codes alone.")] = False,
+    one_class: Annotated[
+        bool, Option("--one-class", help="Learn what is usual, to tell what is not.")
+    ] = False,
     factor: Annotated[
         Names,
         Option(
@@ -87,7 +93,10 @@ def train(
     store = Store(models)
     pattern = read_manifest(store.locate(like)) if like else None
     name = check_name(name or _name_from(data))
-    columns = _given(label=label, factors=factor, group=group, ignore=ignore, features=feature)
+    columns = _given(factors=factor, group=group, ignore=ignore, features=feature)
+    columns |= {"label": label[0], "more_labels": label[1:]} if label else {}
+    if no_label or one_class:
+        columns["unlabelled"] = "one-class" if one_class else "no-label"
     if backbone and not encoder and read_config(config).recipe.get("encoder") not in ON_BACKBONES:
         encoder = ON_BACKBONES[0]
     recipe = _given(encoder=encoder, backbone=backbone)
@@ -121,6 +130,23 @@ def train(
         if not (promote or store.versions(name) == [published.version]):
             terminal.say(f"To serve this version: npga promote {name} {published.version}")
     print(f"{name}:{published.version}")
+
+
+def export(
+    backbone: Annotated[str, Argument(help="A hub name or a folder.")],
+    name: Annotated[str | None, Option(help="The model's name.  [default: the backbone's]")] = None,
+    models: Models = STORE,
+) -> None:
+    """Add a plain backbone to the store, to serve codes with no training."""
+    from npga.machine import require_extra
+    from npga.store.versions import Store, check_name
+
+    require_extra("train")
+    from npga.training.export.plain import export_backbone
+
+    name, store = check_name(name or _name_from(backbone)), Store(models)
+    store.check_writable()
+    print(f"{name}:{store.publish(name, export_backbone(backbone).files)}")
 
 
 def _beside_current(store: Store, name: str, new: Published) -> str:

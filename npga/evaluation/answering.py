@@ -15,7 +15,8 @@ from npga.inputs.sources import Count, Source, uncounted
 from npga.inputs.spec import Array, Target
 from npga.inputs.values import spelling_of
 from npga.runtime.bulk import Job
-from npga.runtime.predictions import split_outputs
+from npga.runtime.predictions import split_outputs, with_known
+from npga.store.manifest import NOVELTY
 
 _FEW_VALUES = 20
 
@@ -23,6 +24,8 @@ _FEW_VALUES = 20
 def answer(job: Job, factors: Sequence[str] = (), count: Count = uncounted) -> Answers:
     """On the labelled rows. `factors` are more columns to divide them by than the model's own."""
     manifest, source = job.model.manifest, job.reader.source
+    if not manifest.label:
+        raise InputError(f"model {job.model.name!r} has no label to be judged on")
     column = _label_column(source, manifest.label.name)
     label, truth = _read(source, column, manifest.label)
     if not (truth < len(manifest.label.classes) if label.classes else np.isfinite(truth)).any():
@@ -58,9 +61,11 @@ def _run(job: Job, count: Count) -> tuple[Array, dict[str, Array]]:
     """The rows that could be read, and one number a row for each thing that the model says."""
     manifest, rows, pieces = job.model.manifest, [], []
     for result in job.results(job.model.readouts):
-        label, factors, _ = split_outputs(manifest, result.outputs)
+        (label, *_), factors, others = split_outputs(manifest, result.outputs)
         said = {"label": _best(label)}
-        if manifest.label.classes:
+        if NOVELTY in others:
+            said["unknown"] = ~with_known(others, job.novelty)["known"]
+        if manifest.classes:
             said["confidence"] = label.max(axis=1)
         for factor, output in zip(manifest.factors, factors, strict=True):
             said[f"factor {factor.name}"] = _best(output)

@@ -52,7 +52,7 @@ def compare(jobs: Sequence[Job], answers: Sequence[Answers], group: str | None) 
         raise InputError(f"the models predict different things: {labels}")
     groups = groups_in(jobs[0].reader.source, group)[rows] if group else rows
     own = (
-        set(a.target.classes[: len(j.model.manifest.label.classes)])
+        set(a.target.classes[: len(j.model.manifest.classes)])
         for a, j in zip(answers, jobs, strict=True)
     )
     gains = first.errors - second.errors

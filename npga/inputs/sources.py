@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from npga.errors import InputError
 from npga.inputs.names import listing
-from npga.inputs.spec import Array, Frozen
+from npga.inputs.spec import Array, Frozen, optional
 from npga.inputs.values import Notation
 
 type LeftOut = Mapping[str, Sequence[str]]
@@ -34,6 +34,8 @@ class Columns(Frozen):
     """The roles that the user, a config file or a named set gives to columns."""
 
     label: str | None = None
+    more_labels: tuple[str, ...] = optional(())
+    unlabelled: Literal["no-label", "one-class"] | None = optional()
     factors: tuple[str, ...] = ()
     """Each as COL, COL:discrete, COL:continuous or COL:periodic=PERIOD."""
     group: str | None = None

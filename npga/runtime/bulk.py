@@ -17,7 +17,8 @@ from npga.inputs.spec import Array
 from npga.machine import map_in_order
 from npga.runtime.journal import Journal, sample_keys
 from npga.runtime.model import Model
-from npga.runtime.predictions import predicted_values, split_outputs
+from npga.runtime.predictions import predicted_values, split_outputs, with_known
+from npga.store.manifest import KNOWN, factor_output, more_output
 
 _OUR_COLUMNS = re.compile(r"code(_\d+)?|probability_.*")
 """The writers find the matrices by these names."""
@@ -63,6 +64,7 @@ class Job:
     skip_broken: bool = False
     broken: Broken = field(default_factory=dict)
     """What has been found so far."""
+    novelty: float = KNOWN
 
     @classmethod
     def bind(cls, model: Model, source: Source, skip_broken: bool = False) -> Job:
@@ -112,16 +114,22 @@ class Job:
         if is_code:
             return self._traced(result, {"code": _as_column(result.outputs[0])})
         manifest = self.model.manifest
-        probabilities, factors, others = split_outputs(manifest, result.outputs)
-        columns: dict[str, Any] = {
-            "label": predicted_values(manifest.label, probabilities),
-            "probability": probabilities.max(axis=1),
-        }
-        for name, column in zip(manifest.label.classes, probabilities.T, strict=True):
-            columns[f"probability_{name}"] = column
+        labels, factors, others = split_outputs(manifest, result.outputs)
+        columns: dict[str, Any] = {}
+        if manifest.label:
+            columns["label"] = predicted_values(manifest.label, labels[0])
+        if manifest.classes:
+            columns["probability"] = labels[0].max(axis=1)
+            for name, column in zip(manifest.classes, labels[0].T, strict=True):
+                columns[f"probability_{name}"] = column
+        for label, output in zip(manifest.labels, labels, strict=True) if labels[1:] else ():
+            columns[more_output(label.name)] = predicted_values(label, output)
         for factor, output in zip(manifest.factors, factors, strict=True):
-            columns[f"factor_{factor.name}"] = predicted_values(factor, output)
-        return self._traced(result, columns | {name: _as_column(o) for name, o in others.items()})
+            columns[factor_output(factor.name)] = predicted_values(factor, output)
+        further = {
+            name: _as_column(each) for name, each in with_known(others, self.novelty).items()
+        }
+        return self._traced(result, columns | further)
 
     def _plan(
         self, outputs: tuple[str, ...], journal: Journal | None

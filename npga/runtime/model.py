@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from npga.inputs.batches import to_batches
 from npga.inputs.names import listing
 from npga.inputs.pixels import refuse
 from npga.inputs.spec import Array
-from npga.runtime.predictions import Prediction, predictions
+from npga.runtime.predictions import Prediction, check_novelty, predictions
 from npga.runtime.runner import Runner
 from npga.runtime.sessions import CPU, Device, choose_provider, open_session
 from npga.store.manifest import (
@@ -76,7 +77,6 @@ class Model:
         cost = self.manifest.cost
         in_time = int(_RUN_MS / cost.inference_ms) if cost and provider == CPU else _RUN_ROWS
         self.run_rows = max(1, min(_RUN_BYTES // self.row_bytes, in_time, _RUN_ROWS))
-        self.readouts = tuple(output.name for output in self.manifest.outputs[1:])
         self._runner = Runner(self.manifest, lambda p: self.read(GRAPHS[p]), self._start, precision)
         for name in self.manifest.checksums.keys() - {REPORT}:
             self.read(name)
@@ -92,13 +92,30 @@ class Model:
         return self._matrix(inputs, self.code_output(part), self.width(part))
 
     def probabilities(self, inputs: Any) -> Array:
-        """(N, C) calibrated probabilities, in the order of `manifest.label.classes`."""
-        return self._matrix(inputs, "probabilities", len(self.manifest.label.classes))
+        """(N, C) calibrated probabilities, in the order of `manifest.classes`."""
+        return self._matrix(inputs, "probabilities", len(self.classes))
 
-    def classify(self, inputs: Any) -> list[Prediction]:
-        """For each sample, its label, every class's probability, and the factors."""
+    def classify(self, inputs: Any, *, novelty: float | None = None) -> list[Prediction]:
+        """For each sample, its label, every class's probability, the factors and its novelty.
+
+        A sample is `known` up to a novelty of 0.95, or of the one that is given.
+        """
+        most = check_novelty(self.manifest, novelty)
         results = self._run_inputs(inputs, self.readouts)
-        return [row for result in results for row in predictions(self.manifest, result)]
+        return [row for each in results for row in predictions(self.manifest, each, novelty=most)]
+
+    @cached_property
+    def readouts(self) -> tuple[str, ...]:
+        """The outputs that a prediction is made from."""
+        if len(self.manifest.outputs) == 1:
+            raise InputError(f"model {self.name!r} is a plain backbone, which gives only codes")
+        return tuple(output.name for output in self.manifest.outputs[1:])
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        if not self.manifest.classes:
+            raise InputError(f"model {self.name!r} has no classes, and so no probabilities")
+        return self.manifest.classes
 
     def code_output(self, part: str | None) -> str:
         if part is not None and part not in self.manifest.parts:
@@ -125,7 +142,11 @@ class Model:
     def warm(self) -> None:
         """Do now all that a request could have to wait for, so that none reads the disk."""
         parts = ((self.code_output(part),) for part in self.manifest.parts)
-        for outputs in (("codes",), self.readouts, *parts):
+        for outputs in (
+            ("codes",),
+            *parts,
+            *([self.readouts] if self.manifest.outputs[1:] else []),
+        ):
             self._runner.open(outputs)
             self.run(np.zeros((1, *self.spec.shape), self.spec.dtype), outputs)
 

@@ -1,6 +1,6 @@
 """scikit-learn estimators. Fitting `NPGA` needs torch; using a fitted one does not."""
 
 from npga.sklearn.pretrained import PretrainedEncoder
-from npga.sklearn.trainable import NPGA, NPGAClassifier
+from npga.sklearn.trainable import NPGA, NPGAClassifier, NPGARegressor
 
-__all__ = ["NPGA", "NPGAClassifier", "PretrainedEncoder"]
+__all__ = ["NPGA", "NPGAClassifier", "NPGARegressor", "PretrainedEncoder"]

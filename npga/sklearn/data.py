@@ -20,21 +20,21 @@ from npga.training.data.dataset import Dataset
 from npga.training.data.features import spec_of_rows, text_columns
 from npga.training.data.roles import read_factor
 from npga.training.data.survey import Inspection, Survey, spec_of_arrays
+from npga.training.targets import KINDS
 from npga.training.targets.base import Observed
-from npga.training.targets.classes import Classes
 
 
 def make_dataset(
     x: Any,
     names: Sequence[str] | None,
-    classes: Array,
-    indices: Array,
+    target: Target,
+    values: Array,
     factors: Any,
     kinds: Mapping[str, str],
     groups: Any,
 ) -> Dataset:
     spec = _spec_of(x, names)
-    label = Classes(Target(name="label", classes=tuple(map(str, classes))), indices)
+    label = KINDS[target.kind](target, values)
     observed = _observe_factors({} if factors is None else factors, kinds)
     if any(factor.target.name == label.target.name for factor in observed):
         raise InputError(f"a factor cannot be called {label.target.name!r}, as the label is")

@@ -13,6 +13,7 @@ from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
     TransformerMixin,
 )
 from sklearn.utils import Tags, assert_all_finite, check_random_state
@@ -20,7 +21,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from npga.errors import InputError
-from npga.inputs.spec import Array
+from npga.inputs.spec import Array, Target
 from npga.machine import require_extra
 from npga.runtime.model import Model
 from npga.store.versions import staged, write_folder
@@ -111,8 +112,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         X = self._validated(X, reset=True)
         names, kinds = getattr(self, "feature_names_in_", None), self.factor_kinds or {}
-        indices = self._class_indices(y)
-        data = make_dataset(X, names, self.classes_, indices, factors, kinds, groups)
+        data = make_dataset(X, names, *self._label(y), factors, kinds, groups)
         config = read_config(changes=self._settings())
         with ranks.joined(config.device) as device:
             folder = export(train(Context(data, config.seed, device), config))
@@ -148,7 +148,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         return X
 
-    def _class_indices(self, y: Any) -> Array:
+    def _label(self, y: Any) -> tuple[Target, Array]:
         labels = column_or_1d(y, warn=True)
         known = np.ones(len(labels), bool)
         if self.unlabelled is not None:
@@ -160,7 +160,7 @@ class NPGA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.classes_, indices = np.unique(labels, return_inverse=True)
         values = np.full(len(known), np.nan)
         values[known] = indices
-        return values
+        return Target(name="label", classes=tuple(map(str, self.classes_))), values
 
     def _settings(self) -> dict[str, Any]:
         named = {key: getattr(self, key) for key in ("units", "steps", "alpha", "beta")}
@@ -195,6 +195,23 @@ class NPGAClassifier(ClassifierMixin, NPGA):
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+
+class NPGARegressor(RegressorMixin, NPGA):
+    """`NPGA` under the guidance of a number, with its readout. It takes the same parameters."""
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self, "manifest_")
+        answers = self._held.model.classify(self._validated(X, reset=False))
+        return np.array([answer["label"] for answer in answers], float)
+
+    def _label(self, y: Any) -> tuple[Target, Array]:
+        values = column_or_1d(y, dtype=np.float64, warn=True)
+        unknown = values == self.unlabelled
+        if self.unlabelled != self.unlabelled:
+            unknown = np.isnan(values)
+        assert_all_finite(values[~unknown], input_name="y")
+        return Target(name="label", kind="continuous"), np.where(unknown, np.nan, values)
 
 
 def _holds_images(x: Any) -> bool:

@@ -17,6 +17,8 @@ REPORT, SUMMARY = "report.html", "summary.html"
 """The owner's page, and the same without any sample or file name, which is served."""
 CLIPPED = "clipped"
 """An int8 graph's own output, (N,): true where it cannot be trusted, and float32 must answer."""
+NOVELTY, KNOWN = "novelty", 0.95
+"""An output, (N,), and the most of it at which a sample is called known."""
 
 type Precision = Literal["float32", "int8"]
 GRAPHS: dict[Precision, str] = {"float32": "model.onnx", "int8": "model.int8.onnx"}
@@ -73,12 +75,13 @@ class Manifest(Frozen):
     fingerprint: str
     input: InputSpec
     roles: dict[str, str]
-    label: Target
+    label: Target | None
+    more_labels: tuple[Target, ...] = optional(())
     factors: tuple[Target, ...]
     parts: dict[str, tuple[int, int]]
     """Each part's first unit, and the one after its last."""
     outputs: tuple[Output, ...]
-    """The codes, the label's readout, each factor's, and then any others."""
+    """The codes, each label's readout, each factor's, and then any others."""
     int8: Int8Gate | None
     cost: Cost | None = None
     """Format 1 has none."""
@@ -89,6 +92,24 @@ class Manifest(Frozen):
     @property
     def units(self) -> int:
         return max(stop for _, stop in self.parts.values())
+
+    @property
+    def labels(self) -> tuple[Target, ...]:
+        return (self.label, *self.more_labels) if self.label else ()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The first label's, if it has any."""
+        return self.label.classes if self.label else ()
+
+
+def label_output(label: Target) -> str:
+    """The first label's."""
+    return "probabilities" if label.classes else "prediction"
+
+
+def more_output(name: str) -> str:
+    return f"label_{name}"
 
 
 def factor_output(name: str) -> str:

@@ -85,6 +85,13 @@ class Recipe(_Settings):
     angle: str | None = None
     """A periodic factor that is the image's own anticlockwise angle, and so moves with it."""
 
+    balance: bool = optional(False)
+    """Whether batches are drawn as if the label and the factors were independent."""
+    swap: bool = optional(False)
+    """Whether images trade their planes' means and deviations."""
+    erase: bool = optional(False)
+    """Whether the label's part is blind to the directions in which the factors move the input."""
+
     optimiser: Literal["adamw", "conjugate"] = "adamw"
     steps: NonNegativeInt = 1000
     batch: Annotated[int, Field(ge=2)] = 128

@@ -12,7 +12,9 @@ from npga.inputs.spec import Array, InputSpec
 from npga.training.config import Config, Recipe
 from npga.training.encoders.base import Encoder
 from npga.training.readouts.linear import Readout
+from npga.training.readouts.novelty import Novelty
 from npga.training.run.context import Context
+from npga.training.selection.familiarity import fit_novelty
 from npga.training.selection.folds import Fold
 from npga.training.selection.results import Result
 from npga.training.selection.scores import Predictions
@@ -72,6 +74,7 @@ class Ensemble:
     weights: dict[str, list[float]]
     """For each target, what each member's readout was multiplied by."""
     baseline: Predictions
+    novelty: Novelty
 
     @property
     def main(self) -> Member:
@@ -108,7 +111,9 @@ def assemble(config: Config, members: Sequence[Member], baseline: Predictions) -
         readouts.append(Readout(weight, torch.stack([readout.bias for readout in own]).sum(dim=0)))
         predictions.append(blended)
         weights[observed.target.name] = shares
-    return Ensemble(config, members, pieces, readouts, predictions, weights, baseline)
+    keenest = max(members, key=lambda member: member.encoder.description().is_angular)
+    novelty = fit_novelty(keenest.context, keenest.final, keenest.validation)
+    return Ensemble(config, members, pieces, readouts, predictions, weights, baseline, novelty)
 
 
 def blend(
@@ -132,7 +137,7 @@ def blend(
 def _mix(members: Sequence[Predictions], weights: Tensor) -> tuple[list[float], Predictions]:
     first, shares = members[0], weights / weights.sum()
     raw = torch.stack([member.raw.float() for member in members], dim=2)
-    shares /= first.observed.temperature(raw @ shares, first.values)
+    shares /= first.observed.temperature(raw @ shares, first.rows)
     return shares.tolist(), replace(first, raw=raw @ shares)
 
 

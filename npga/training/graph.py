@@ -30,6 +30,8 @@ class Graph:
     def __init__(self, spec: InputSpec, prefix: str = "") -> None:
         self.spec, self._prefix = spec, prefix
         self._peaks: list[str] = []
+        self.marks: dict[object, str] = {}
+        """Values that one writer leaves for another."""
         kind = helper.np_dtype_to_tensor_dtype(spec.dtype)
         self.proto = helper.make_graph(
             [], "npga", [helper.make_tensor_value_info("x", kind, ["N", *spec.shape])], []

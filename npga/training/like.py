@@ -34,11 +34,14 @@ def columns_like(manifest: Manifest, source: Source, asked: Columns) -> Columns:
     def free(*names: str) -> list[str]:
         return [name for name in names if fold(name) not in taken]
 
-    label = manifest.label.name
+    label = manifest.label.name if manifest.label else ""
+    labels = [_typed(each) for each in manifest.labels if fold(each.name) in present]
     groups = free(*(name for name, role in manifest.roles.items() if role == "group"))
     factors = (_typed(factor) for factor in manifest.factors if free(factor.name))
     columns = {
-        "label": asked.label or (_typed(manifest.label) if fold(label) in present else None),
+        "label": asked.label or next(iter(labels), None),
+        "more_labels": asked.more_labels if asked.label else tuple(labels[1:]),
+        "unlabelled": asked.unlabelled or (None if asked.label else old.unlabelled),
         "factors": (*factors, *asked.factors),
         "group": asked.group or next(iter(groups), None),
         "views": asked.views or old.views,

@@ -7,7 +7,9 @@ import numpy as np
 
 from npga.errors import InputError
 from npga.training import migration
-from npga.training.config import Changes, Config
+from npga.training.config import Changes, Config, Recipe
+from npga.training.data.confounding import with_confounding
+from npga.training.data.dataset import Dataset
 from npga.training.encoders import ENCODERS, ON_BACKBONES
 from npga.training.ensemble import Ensemble, Member, assemble
 from npga.training.fit.rows import Split
@@ -26,6 +28,7 @@ _PARTNER_SHARE = 0.5
 
 
 def train(context: Context, config: Config) -> Ensemble:
+    context = replace(context, data=_protected(context.data, config))
     plan = make_plan(context.data, config)
     if note := missing_classes(context.data, plan.splits):
         context.progress.say(note)
@@ -35,7 +38,8 @@ def train(context: Context, config: Config) -> Ensemble:
 
     share = 1 / (1 + _PARTNER_SHARE * len(config.partners))
     validator = Validator(context, _with_share(plan, share))
-    context.progress.say("Held-out error:")
+    if context.data.has_label:
+        context.progress.say("Held-out error:")
     simplest = validator.validate(baseline(context))
     members = [_train_member(validator, field, config.recipe)]
     for i, settings in enumerate(config.partners):
@@ -47,9 +51,20 @@ def train(context: Context, config: Config) -> Ensemble:
     return assemble(config, members, simplest.label)
 
 
+def _protected(data: Dataset, config: Config) -> Dataset:
+    recipe = Recipe().changed(config.recipe)
+    guided = [each for each in data.factors if recipe.head(each.target.name, False).weight]
+    label, *more = (with_confounding(each, guided) for each in data.labels)
+    return replace(data, label=label, more_labels=tuple(more))
+
+
 def _main_candidates(context: Context, config: Config) -> list[Candidate]:
     """Partners see the main encoder's input, so it must not be a dense layer's thumbnail."""
     among = list(ENCODERS)
+    if not context.data.has_label:
+        field = candidates(context, config.recipe, config.search, among, config.max_ms)
+        # With nothing to race on: a backbone if there is one, and else principal components.
+        return [next((c for c in field if c.recipe.encoder in ON_BACKBONES), field[0])]
     if config.partners:
         among = [candidates(context, config.recipe, search=False)[0].recipe.encoder]
     return candidates(context, config.recipe, config.search, among, config.max_ms)
@@ -70,7 +85,7 @@ def _train_member(validator: Validator, field: Sequence[Candidate], settings: Ch
     final = _final_fit(context, plan, chosen, as_it_is=bool(resumed and resumed.is_final))
     context.progress.begin("readouts")
     label = for_longer_fit(chosen.label, chosen.folds) if chosen.is_brief else chosen.label
-    scores = [label, *(score(chosen.folds, factor) for factor in context.data.factors)]
+    scores = [label, *(score(chosen.folds, other) for other in context.data.targets[1:])]
     readouts = [each.readout(final) for each in scores]
     return Member(context, final, readouts, chosen, scores, validator.record)
 

@@ -1,7 +1,14 @@
 """Principal axes, by the smaller of the two eigenproblems that give them."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from npga.inputs.spec import Array
+
+_NEGLIGIBLE = 0.01
 
 
 def principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
@@ -12,4 +19,20 @@ def principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
     values, vectors = values.flip(0), vectors.flip(1).float()
     rank = max(1, int((values > 1e-7 * values[0]).sum()))
     axes = vectors[:, :rank].T if width <= rows else vectors[:, :rank].T @ centred
-    return torch.nn.functional.normalize(axes), values[:rank].float().clamp(min=1e-20) / rows
+    return functional.normalize(axes), values[:rank].float().clamp(min=1e-20) / rows
+
+
+def factor_directions(inputs: Tensor, labels: Tensor, levels: Sequence[Array]) -> Tensor:
+    """Orthonormal axes (R, D) along which the factors' levels move inputs of one label.
+
+    The label is in the regression, or what the factors share with it would be erased too.
+    """
+    coded = torch.cat([functional.one_hot(torch.from_numpy(each)) for each in levels], 1).double()
+    design = functional.pad(labels.double(), (1, 0), value=1)
+    own = coded - design @ (torch.linalg.pinv(design) @ coded)
+    basis = torch.linalg.svd(own, full_matrices=False)
+    effects: Tensor = basis.U[:, basis.S > 1e-6].T.to(inputs) @ inputs
+    if not len(effects):
+        return effects
+    axes, variances = principal_axes(effects)
+    return axes[variances > _NEGLIGIBLE * variances[0]][: inputs.shape[1] // 2]

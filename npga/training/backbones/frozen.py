@@ -48,7 +48,16 @@ class Backbone(nn.Module):
     @property
     def embedding(self) -> Array:
         """The columns that hold the model's own embedding of each view."""
-        return np.arange(self.width).reshape(len(self.views), -1)[:, -self.groups[-1] :].ravel()
+        return self._columns(-1)
+
+    @property
+    def telling(self) -> list[Array]:
+        """The embedding, and the last patches' maxima, in which a small oddity shows."""
+        return [self.embedding, self._columns(-3)] if self.trunk.layers else [self.embedding]
+
+    def _columns(self, group: int) -> Array:
+        own = np.split(np.arange(self.trunk.width), np.cumsum(self.trunk.groups)[:-1])[group]
+        return np.add.outer(self.trunk.width * np.arange(len(self.views)), own).ravel()
 
     def forward(self, x: Tensor) -> Tensor:
         image = self.spec.shape[-3:]

@@ -27,7 +27,7 @@ def with_copies_grouped(data: Dataset) -> Dataset:
         return data
     groups = originals if data.groups is None else _joined(data.groups, originals)
     note = f"{len(data) - len(distinct):,} samples are copies of others"
-    pairs = np.unique(np.stack([data.label.values, groups], axis=1)[data.label.known], axis=0)
+    pairs = np.unique(np.stack([data.label.strata, groups], axis=1)[data.label.known], axis=0)
     if len(pairs) == len(np.unique(pairs[:, 0])):
         note += ", and no class has anything else to hold out: the figures cover only such copies"
         return replace(data, notes=(*data.notes, note))

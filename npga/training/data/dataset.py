@@ -34,11 +34,18 @@ class Dataset:
     name_of: Callable[[int], str] = lambda row: f"row {row + 1}"
     decoders: Callable[[InputSpec, Array], Iterator[Callable[[], Array]]] | None = None
     """For `each`, where single rows can be decoded without the rest."""
+    more_labels: tuple[Observed, ...] = ()
 
     def __post_init__(self) -> None:
-        if (count := len(self.label.target.classes)) < 2:
-            name, found = self.label.target.name, "one class" if count else "no values"
-            raise InputError(f"the label {name!r} has {found}; it needs at least two classes")
+        for label in self.labels if self.has_label else ():
+            if (count := len(np.unique(label.values[label.known]))) < 2:
+                found = (
+                    "one class" if label.target.classes else "one value" if count else "no values"
+                )
+                raise InputError(
+                    f"the label {label.target.name!r} has {found}; it needs at least two classes "
+                    "(--one-class learns what is usual, and --no-label learns only codes)"
+                )
         for factor in self.factors:
             if len(np.unique(factor.values[factor.known])) < 2:
                 raise InputError(f"the factor {factor.target.name!r} does not vary; leave it out")
@@ -47,8 +54,21 @@ class Dataset:
         return len(self.label.values)
 
     @property
+    def has_label(self) -> bool:
+        return bool(self.label.target.name)
+
+    @property
+    def labels(self) -> tuple[Observed, ...]:
+        return (self.label, *self.more_labels)
+
+    @property
     def targets(self) -> tuple[Observed, ...]:
-        return (self.label, *self.factors)
+        return (*self.labels, *self.factors)
+
+    def clusters(self, rows: Array) -> Array:
+        """For each row, a number that it shares with the rows that err along with it."""
+        pairs = [rows if self.groups is None else self.groups[rows], self.label.strata[rows]]
+        return np.unique(np.stack(pairs), axis=1, return_inverse=True)[1].ravel()
 
     @property
     def is_photographs(self) -> bool:

@@ -85,7 +85,7 @@ def check_no_copy_of_label(
     """A column whose values map one to one onto the label's is the answer, not evidence for it."""
     labelled = np.flatnonzero(label.known)
     _, firsts, classes = np.unique(label.values[labelled], return_index=True, return_inverse=True)
-    if len(labelled) < 2 * len(firsts) + 4:  # In so few rows, chance can do it.
+    if len(firsts) < 2 or len(labelled) < 2 * len(firsts) + 4:  # Or chance could do it.
         return
     by_class, some = rows[labelled[firsts]], slice(_SCREENED_ROWS)
     suspects = _alike(rows[labelled[some]], by_class[classes[some]]).all(axis=0)

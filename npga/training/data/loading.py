@@ -64,6 +64,7 @@ def _load(source: Source, roles: Roles) -> Dataset:
         spec=_image_spec(source, roles.views, name_of) if files else _array_spec(source, roles),
         samples=cache(partial(_decode_all, source)),
         label=roles.label,
+        more_labels=roles.more_labels,
         factors=roles.factors,
         groups=None if roles.group is None else groups_in(source, roles.group),
         roles=roles.of,
@@ -115,7 +116,8 @@ def _array_spec(source: Source, roles: Roles) -> InputSpec:
         kinds = RowSpec.unnamed(first[0].size)
     reader = Reader.bind(source, kinds)
     values = _mapped(map(reader.values, reader.chunks()), (len(kinds.columns),))
-    check_no_copy_of_label(values, kinds.columns, roles.label, allowed=roles.asked_for)
+    for label in (roles.label, *roles.more_labels):
+        check_no_copy_of_label(values, kinds.columns, label, allowed=roles.asked_for)
     return spec_of_rows(values, kinds)
 
 

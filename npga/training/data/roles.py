@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,7 @@ from npga.inputs.values import category_of, is_missing
 from npga.training.data.features import kind_of
 from npga.training.targets import KINDS
 from npga.training.targets.base import Observed
+from npga.training.targets.classes import Classes
 
 _FEW_CLASSES = 20
 """So few numbers name classes. More may be measurements."""
@@ -33,6 +35,7 @@ class Roles:
 
     of: dict[str, str]
     label: Observed
+    more_labels: tuple[Observed, ...]
     factors: tuple[Observed, ...]
     group: str | None
     views: tuple[str, ...]
@@ -61,8 +64,11 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
     if array is None or array.ndim > 2:
         parsed = (_parse_feature(source, typed) for typed in asked.features)
         asked_for = {claim(name, "feature"): kind for name, kind in parsed}
-    label = _read_label(source, asked.label)
-    claim(label.target.name, "label")
+    label, *more = _read_labels(source, asked)
+    for name in (each.target.name for each in (label, *more) if each.target.name):
+        if given.get(name) == "label":
+            raise InputError(f"column {name!r} is given as a label twice")
+        claim(name, "label")
     if asked.group == SUBFOLDER and source.columns.label and SUBFOLDER not in source.names:
         raise InputError(f"--group folder: no class of {source.name} has subfolders")
     group = claim(asked.group, "group") if asked.group else None
@@ -74,6 +80,11 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
         factors[claim(factor.target.name, f"{factor.kind} factor")] = factor
     if group is None and source.columns.group and source.columns.group not in given:
         group = claim(source.columns.group, "group")
+
+    for name in _label_columns(source) if asked.unlabelled else ():
+        given.setdefault(name, "ignored")
+    if asked.unlabelled and asked.label:
+        claim(_parse(source, asked.label)[0], "ignored")
 
     views = asked.views or source.columns.views
     if array is None:
@@ -89,7 +100,7 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
         raise InputError("a model takes images or feature columns, not both; leave out --feature")
     if not has_samples and "feature" not in roles.values():
         raise InputError(f"{source.name} has no column of image paths and none of features")
-    return Roles(roles, label, tuple(factors.values()), group, views, asked_for)
+    return Roles(roles, label, tuple(more), tuple(factors.values()), group, views, asked_for)
 
 
 def read_factor(source: Source, typed: str) -> Observed:
@@ -130,27 +141,54 @@ def _likely_kind(source: Source, name: str) -> str:
     )
 
 
-def _read_label(source: Source, typed: str | None) -> Observed:
-    name, kind, option = _parse(source, typed or source.columns.label or _find_label(source))
-    if kind not in (None, "discrete"):
-        raise InputError(f"the label must name classes; {name!r} can be a {kind} --factor")
-    label = KINDS["discrete"].read(source, name, option)
-    if not kind and name != source.columns.label and _is_measurement(label):
-        raise InputError(
-            f"the label {name!r} has {len(label.target.classes):,} different values in "
-            f"{label.known.sum():,} rows, as a continuous quantity would. It must name classes: "
-            f"if it does, say --label {name}:discrete"
-        )
-    return label
+def _read_labels(source: Source, asked: Columns) -> list[Observed]:
+    if not asked.unlabelled:
+        typed = (asked.label or _find_label(source), *asked.more_labels)
+        return [_read_label(source, each) for each in typed]
+    if asked.label and asked.unlabelled == "no-label":
+        raise InputError("--no-label and --label cannot go together")
+    found = [_parse(source, asked.label)[0]] if asked.label else _label_columns(source)
+    for name in set(found) - set(asked.ignore) if asked.unlabelled == "one-class" else ():
+        if len(classes := Classes.read(source, name, None).target.classes) > 1:
+            raise InputError(
+                f"--one-class learns from usual samples alone, but column {name!r} holds "
+                f"{listing(classes)}; keep only one, or say --ignore {name}"
+            )
+    return [Classes.absent(sum(map(len, source.chunks())))]
+
+
+def _read_label(source: Source, typed: str) -> Observed:
+    """Without a kind it holds classes, unless it is numbers that look like measurements."""
+    name, kind, option = _parse(source, typed)
+    label = KINDS[kind or "discrete"].read(source, name, option)
+    if kind or name == source.columns.label or not _is_measurement(label):
+        return label
+    if _are_numbers(label.target.classes):
+        return KINDS["continuous"].read(source, name, None)
+    raise InputError(
+        f"the label {name!r} has {len(label.target.classes):,} different values in "
+        f"{label.known.sum():,} rows, as an identifier would. If they name classes, say "
+        f"--label {name}:discrete"
+    )
+
+
+def _label_columns(source: Source) -> list[str]:
+    """Those that the source or their names say are a label."""
+    own = source.columns.label
+    return [own] if own else [name for name in source.names if fold(name) in LABEL_NAMES]
 
 
 def _find_label(source: Source) -> str:
-    """The one column whose name says that it is the label."""
-    found = [name for name in source.names if fold(name) in LABEL_NAMES]
-    if len(found) != 1:
-        choices = listing(found or source.names)
-        raise InputError(f"say with --label which column is the label: {choices}")
+    if len(found := _label_columns(source)) != 1:
+        raise InputError(
+            f"say with --label which column is the label: {listing(found or source.names)}; "
+            "or train without one, with --no-label or --one-class"
+        )
     return found[0]
+
+
+def _are_numbers(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", name) for name in names)
 
 
 def _is_measurement(label: Observed) -> bool:
@@ -158,8 +196,7 @@ def _is_measurement(label: Observed) -> bool:
     classes, counts = label.target.classes, np.bincount(label.values[label.known].astype(int))
     if 2 * len(classes) > max(_FEW_CLASSES, int(counts.sum())):
         return True
-    numeric = all(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", name) for name in classes)
-    if len(classes) <= _FEW_CLASSES or not numeric:
+    if len(classes) <= _FEW_CLASSES or not _are_numbers(classes):
         return False
     values = np.array([float(name.replace(",", ".")) for name in classes])
     numbered = values.min() in (0, 1) and values.max() <= len(values)

@@ -7,17 +7,21 @@ import numpy as np
 from npga.inputs.names import listing
 from npga.inputs.spec import ImageSpec, RowSpec
 from npga.training.data.dataset import Dataset
+from npga.training.targets.base import Observed
 
 _LISTED = 200
 
 
 def describe(data: Dataset) -> str:
     shape, label = "x".join(map(str, data.spec.shape)), data.label
-    lines = [
-        f"{len(data):,} samples of {shape}, {label.known.sum():,} of them labelled, "
-        f"in {len(label.target.classes):,} classes.",
-        f"classes: {_class_counts(data)}",
-    ]
+    lines = [f"{len(data):,} samples of {shape}"]
+    if data.has_label:
+        kind = (
+            f"in {len(classes):,} classes" if (classes := label.target.classes) else "by a number"
+        )
+        lines[0] += f", {label.known.sum():,} of them labelled, {kind}"
+        lines += [_label_line(each, named=bool(data.more_labels)) for each in data.labels]
+    lines[0] += "."
     if unlabelled := [data.name_of(row) for row in np.flatnonzero(~label.known).tolist()]:
         lines.append(f"without a label: {listing(unlabelled, 6)}")
     by_role = defaultdict(list)
@@ -28,10 +32,20 @@ def describe(data: Dataset) -> str:
     return "\n  ".join([*lines, *data.notes])
 
 
-def _class_counts(data: Dataset) -> str:
+def _label_line(label: Observed, named: bool) -> str:
+    name, values = label.target.name, label.values[label.known]
+    if label.target.classes:
+        return f"classes{f' of {name!r}' * named}: {_class_counts(label)}"
+    return (
+        f"{name!r} is taken as {label.kind}, from {values.min():g} to {values.max():g} "
+        f"(for classes, say --label {name}:discrete)"
+    )
+
+
+def _class_counts(label: Observed) -> str:
     """Of very many classes, the smallest."""
-    classes = data.label.target.classes
-    counts = np.bincount(data.label.values[data.label.known].astype(int), minlength=len(classes))
+    classes = label.target.classes
+    counts = np.bincount(label.strata[label.known], minlength=len(classes))
     shown = np.sort(np.argsort(counts, kind="stable")[:_LISTED])
     text = ", ".join(f"{classes[i]!r} {counts[i]:,}" for i in shown)
     if more := len(classes) - len(shown):

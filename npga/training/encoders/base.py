@@ -17,9 +17,11 @@ from npga.training.graph import Graph
 from npga.training.preprocessing import normalisers_for
 from npga.training.preprocessing.normalisation import Normaliser, Sample
 from npga.training.readouts.linear import Readout
+from npga.training.readouts.novelty import Description
 from npga.training.run.context import Context
 
-AUGMENTATION = frozenset({"crop", "shift", "zoom", "contrast", "flip", "rotate", "angle"})
+AUGMENTATION = frozenset({"crop", "shift", "zoom", "contrast", "flip", "rotate", "angle", "swap"})
+_DESCRIBED_PIXELS = 192
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,11 @@ class Encoder(nn.Module, ABC):
 
     def __init__(self, start: Start) -> None:
         super().__init__()
-        self.recipe, self.units = start.recipe, start.recipe.units
+        self.recipe, self.units, self.spec_read = (
+            start.recipe,
+            start.recipe.units,
+            start.sample.spec,
+        )
         self.normaliser = self.normalisers(start.context)[start.recipe.normalisation](start.sample)
 
     def prepare(self, inputs: Tensor) -> Tensor:
@@ -110,6 +116,14 @@ class Encoder(nn.Module, ABC):
 
     def freeze(self, inputs: Tensor) -> None:
         """Make the weights final, on some training inputs. Readouts come after."""
+
+    def description(self) -> Description:
+        """What of its training inputs novelty is measured on."""
+        size = math.prod(self.spec_read.shape)
+        if not isinstance(self.spec_read, ImageSpec):
+            return Description([np.arange(size)], lambda _: "x", "columns")
+        scattered = np.random.default_rng(0).permutation(size)[:_DESCRIBED_PIXELS]
+        return Description([np.sort(scattered)], lambda _: "x", "pixels")
 
     def filters(self) -> Tensor | None:
         """For the report: the first layer's weights as (units, planes, H, W)."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from npga.inputs.spec import ImageSpec
+from npga.inputs.spec import Array, ImageSpec
 from npga.training.config import Recipe
 from npga.training.data.dataset import THUMBNAIL, Dataset
 from npga.training.encoders.base import (
@@ -22,12 +22,13 @@ from npga.training.encoders.base import (
 )
 from npga.training.graph import Graph, quantise, snapped
 from npga.training.preprocessing.normalisation import BOUND, ByDataset, ByImage, ImageNormaliser
-from npga.training.principal import principal_axes
+from npga.training.principal import factor_directions, principal_axes
 from npga.training.run.context import Context
 
 _LEAST_STEPS = 200
 _ROWS_DECAY = 500
 """Weight decay times steps: strong for a short fit, and fading as the fit grows."""
+_ERASURE_ROWS = 8000
 _EIGEN_SIDE = 1600
 """A larger eigenproblem than this takes seconds."""
 
@@ -38,7 +39,7 @@ class DenseEncoder(Encoder):
     With `components`, y is first reduced to that many principal components.
     """
 
-    settings = AUGMENTATION | {"unit_noise", "components"}
+    settings = AUGMENTATION | {"unit_noise", "components", "erase"}
 
     @classmethod
     def defaults(cls, context: Context, given: Recipe) -> dict[str, Any]:
@@ -80,6 +81,29 @@ class DenseEncoder(Encoder):
         self.weight = nn.Parameter(weight / math.sqrt(max(width, units / 4)) / 2)
         self.bias = nn.Parameter(torch.zeros(units))
         self.decoder_bias = nn.Parameter(torch.zeros(width))
+        self.label, self.label_part = start.context.data.label, next(iter(start.parts.values()))
+        self.erased: Tensor | None
+        self.register_buffer("erased", None, persistent=False)
+
+    def solve(self, inputs: Array, rows: Array) -> None:
+        if self.recipe.erase and self.label.confounding:
+            rows = np.random.default_rng(0).permutation(rows[self.label.known[rows]])[
+                :_ERASURE_ROWS
+            ]
+            seen = self.prepare(
+                self.normaliser(torch.from_numpy(inputs[rows]).to(self.bias.device))
+            )
+            levels = [each[rows] for each in self.label.confounding.levels]
+            self.erased = factor_directions(
+                seen, self.label.wanted(self.label.values[rows]), levels
+            )
+
+    @property
+    def acting_weight(self) -> Tensor:
+        if self.erased is None:
+            return self.weight
+        own = self.weight[self.label_part]
+        return torch.cat([own - own @ self.erased.T @ self.erased, self.weight[len(own) :]])
 
     @property
     def reads_pixels(self) -> bool:
@@ -100,7 +124,7 @@ class DenseEncoder(Encoder):
 
     def forward(self, inputs: Tensor, noise: torch.Generator | None = None) -> Tensor:
         """Noisy rectified units (Nair and Hinton, 2010): max(0, a + e), e ~ N(0, sigmoid(a))."""
-        a = functional.linear(inputs, self.weight, self.bias)
+        a = functional.linear(inputs, self.acting_weight, self.bias)
         if not self.rectified:
             return a
         if noise is not None and self.recipe.unit_noise:
@@ -112,7 +136,8 @@ class DenseEncoder(Encoder):
         return torch.addmm(self.decoder_bias, codes, self.weight), inputs
 
     def freeze(self, inputs: Tensor) -> None:  # noqa: ARG002 - Its int8 scales need no data.
-        weight = self.weight.detach() if self.basis is None else self.weight.detach() @ self.basis
+        weight, self.erased = self.acting_weight.detach(), None
+        weight = weight if self.basis is None else weight @ self.basis
         self.weight, self.basis = (
             nn.Parameter(snapped(weight) if self.reads_pixels else weight),
             None,

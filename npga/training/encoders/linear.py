@@ -11,7 +11,7 @@ _MOST_UNITS, _OTHER_UNITS = 1024, 64
 
 
 class LinearEncoder(DenseEncoder):
-    settings = AUGMENTATION
+    settings = AUGMENTATION | {"erase"}
 
     @classmethod
     def defaults(cls, context: Context, given: Recipe) -> dict[str, Any]:
@@ -31,5 +31,5 @@ def _units(context: Context, given: Recipe, inputs: int) -> dict[str, Any]:
         return {}
     width = given.label.units or min(inputs, len(context.data), _MOST_UNITS)
     other = min(width, _OTHER_UNITS)
-    units = width + other * (len(context.data.factors) + given.content)
-    return {"units": units, "label": {"units": width}, "factors": {"units": other}}
+    others = len(context.data.targets) - 1 + (given.content and context.data.has_label)
+    return {"units": width + other * others, "label": {"units": width}, "factors": {"units": other}}

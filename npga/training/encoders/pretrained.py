@@ -19,6 +19,7 @@ from npga.training.graph import Graph
 from npga.training.preprocessing import FOR_FEATURES
 from npga.training.preprocessing.normalisation import Normaliser
 from npga.training.readouts.linear import Readout
+from npga.training.readouts.novelty import Description
 from npga.training.run.context import Context
 
 _LAYERS, _CONTENT_UNITS = 4, 384
@@ -78,6 +79,7 @@ class PretrainedEncoder(DenseEncoder):
         def features(rows: Array) -> Tensor:
             return self.prepare(self.normaliser(torch.from_numpy(inputs[rows]).to(self.centre)))
 
+        super().solve(inputs, rows)
         if not self.recipe.steps:
             backbone = self.backbone()
             beyond = [len(self.centre) - backbone.width] * (len(self.centre) > backbone.width)
@@ -90,11 +92,15 @@ class PretrainedEncoder(DenseEncoder):
         codes: Tensor = self.solved(inputs) if self.solved else super().forward(inputs, noise)
         return codes
 
+    def description(self) -> Description:
+        backbone = self.backbone()
+        return Description(backbone.telling, lambda graph: graph.marks[backbone], "features")
+
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | self.backbone().trunk.recorded()
 
     def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:
-        features = self.backbone().emit(graph, int8)
+        features = graph.marks[self.backbone()] = self.backbone().emit(graph, int8)
         if not self.solved:
             return self.emit_layer(graph, features, parts, int8=False)
         centred = graph.op("Sub", self.normaliser.emit(graph, features), self.centre)
@@ -114,7 +120,8 @@ def _solved_units(context: Context, given: Recipe) -> dict[str, Any]:
     heads = {
         observed.target.name: {"units": head.units or observed.width}
         for i, observed in enumerate(context.data.targets)
-        if (head := given.head(observed.target.name, i == 0)).weight or i == 0
+        if observed.target.name
+        and ((head := given.head(observed.target.name, i == 0)).weight or not i)
     }
     units = sum(head["units"] for head in heads.values()) + _CONTENT_UNITS
     return {"units": units, "heads": heads, "content": True}

@@ -13,6 +13,7 @@ from npga.training.data.dataset import Dataset
 from npga.training.graph import Graph
 from npga.training.method.posterior import MOST_ANCHORS, Posterior
 from npga.training.readouts.linear import Readout
+from npga.training.targets.base import Observed
 
 _LABEL_LENGTH, _FACTOR_LENGTH = 0.6, 0.2
 """Beside the content's 1, so that a cosine goes by looks first and by nuisances hardly at all."""
@@ -40,7 +41,7 @@ class SolvedLayer(nn.Module):
         self.readouts: dict[str, Readout] = {}
         guided = [each for each in data.targets if each.target.name in parts]
         units, width = max(p.stop for p in parts.values()), sum(each.width for each in guided)
-        length, means = math.sqrt(units), []
+        length, spreads = math.sqrt(units), []
         rotation, placing = some.new_zeros(len(axes), units), some.new_zeros(width, units)
         for part in parts.values():
             rotation[:, part] = length * axes[:, torch.arange(part.stop - part.start) % len(axes)]
@@ -51,18 +52,18 @@ class SolvedLayer(nn.Module):
             filled = min(observed.width, part.stop - part.start)
             rotation[:, part.start : part.start + filled] = 0
             placing[at : at + filled, part.start : part.start + filled].fill_diagonal_(gain)
-            means.append(observed.wanted(observed.values[rows]).nanmean(dim=0).nan_to_num())
+            spreads.append(_shrinkage(observed, rows))
             if filled == observed.width:
                 weight = placing[at : at + filled].T / gain**2
-                self.readouts[name] = Readout(weight, means[-1].to(weight.device))
+                self.readouts[name] = Readout(weight, observed.mean.to(weight.device))
             at += observed.width
         self.rotation, self.placing = nn.Buffer(rotation), nn.Buffer(placing)
 
         def chunks() -> Iterator[tuple[Tensor, Tensor]]:
             known = rows[guided[0].known[rows]]
             for chunk in np.split(known, range(MOST_ANCHORS, len(known), MOST_ANCHORS)):
-                pairs = zip(guided, means, strict=True)
-                residuals = [each.wanted(each.values[chunk]) - mean for each, mean in pairs]
+                pairs = zip(guided, spreads, strict=True)
+                residuals = [(each.unexplained(chunk) - each.mean) / by for each, by in pairs]
                 yield features(chunk), torch.cat(residuals, dim=1).nan_to_num().to(some.device)
 
         self.posterior = None
@@ -79,3 +80,12 @@ class SolvedLayer(nn.Module):
         if not self.posterior:
             return codes
         return graph.op("Gemm", self.posterior.emit(graph, features), self.placing, codes)
+
+
+def _shrinkage(observed: Observed, rows: Array) -> float:
+    """How much of a class is left unexplained. A number keeps its unit."""
+    if not (observed.confounding and observed.target.classes):
+        return 1
+    rows = rows[observed.known[rows]]
+    whole = observed.wanted(observed.values[rows]) - observed.mean
+    return float((observed.unexplained(rows) - observed.mean).norm() / whole.norm())

@@ -46,7 +46,7 @@ def check(member: Member, rounded: bytes) -> Int8Gate:
     return Int8Gate(
         passed=harmless and whole.mean <= MEAN_DISTANCE,
         rows=len(rows),
-        agreement=float(np.mean(answers[0] == answers[1])),
+        agreement=float(np.mean(answers[0] == answers[1])) if data.label.target.classes else 1,
         distances=distances,
         whole=whole,
         errors={name: float(own.mean()) for name, own in errors.items()},

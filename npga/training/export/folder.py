@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import npga
-from npga.evaluation.figures import per_class
+from npga.inputs.spec import InputSpec
 from npga.runtime.sessions import open_session
 from npga.store.manifest import (
     GRAPHS,
@@ -20,8 +20,8 @@ from npga.store.manifest import (
 from npga.training.ensemble import Ensemble
 from npga.training.export import int8
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
+from npga.training.export.metrics import metrics
 from npga.training.fit.rows import at_most
-from npga.training.report.held_out import held_out_answers
 from npga.training.report.page import render_report
 from npga.training.selection.cost import measure
 
@@ -30,6 +30,16 @@ from npga.training.selection.cost import measure
 class Folder:
     manifest: Manifest
     files: dict[str, bytes]
+
+    @classmethod
+    def of(
+        cls, manifest: Manifest, files: dict[str, bytes], owners: dict[str, bytes] | None = None
+    ) -> Folder:
+        """The owner's files get no checksum, so that the model opens without them."""
+        checksums = {name: checksum(data) for name, data in files.items()}
+        manifest = manifest.model_copy(update={"checksums": checksums})
+        written = manifest.model_dump_json(indent=2).encode()
+        return cls(manifest, files | (owners or {}) | {MANIFEST: written})
 
 
 def export(ensemble: Ensemble) -> Folder:
@@ -46,45 +56,43 @@ def export(ensemble: Ensemble) -> Folder:
         if measured.passed:
             files[GRAPHS["int8"]] = rounded
 
-    outputs = open_session(exact).get_outputs()
-    manifest = Manifest(
-        fingerprint=fingerprint(checksum(exact), spec),
-        input=spec,
-        roles=context.data.roles,
-        label=context.data.label.target,
-        factors=tuple(factor.target for factor in context.data.factors),
+    data = context.data
+    manifest = describe(
+        exact,
+        spec,
+        roles=data.roles,
+        label=data.label.target if data.has_label else None,
+        more_labels=tuple(label.target for label in data.more_labels),
+        factors=tuple(factor.target for factor in data.factors),
         parts={name: (part.start, part.stop) for name, part in ensemble.parts.items()},
-        outputs=tuple(Output(name=output.name, shape=output.shape[1:]) for output in outputs),
         int8=measured,
-        cost=measure(context.data, spec, files.get(GRAPHS["int8"], exact)),
-        checksums={},
+        cost=measure(data, spec, files.get(GRAPHS["int8"], exact)),
         config=_config(ensemble),
-        metrics=_metrics(ensemble),
+        metrics=metrics(ensemble),
     )
     report = render_report(ensemble, manifest)
-    files[SUMMARY] = report[SUMMARY]  # The model opens without the owner's files.
-    manifest = manifest.model_copy(update={"checksums": {n: checksum(d) for n, d in files.items()}})
-    written = manifest.model_dump_json(indent=2).encode()
-    return Folder(manifest, files | report | {MANIFEST: written})
+    return Folder.of(manifest, files | {SUMMARY: report[SUMMARY]}, report)
+
+
+def describe(graph: bytes, spec: InputSpec, **rest: Any) -> Manifest:
+    outputs = open_session(graph).get_outputs()
+    return Manifest(
+        fingerprint=fingerprint(checksum(graph), spec),
+        input=spec,
+        outputs=tuple(Output(name=output.name, shape=output.shape[1:]) for output in outputs),
+        checksums={},
+        **rest,
+    )
+
+
+def versions() -> dict[str, str]:
+    return {"npga": npga.__version__, "torch": str(torch.__version__)}
 
 
 def _config(ensemble: Ensemble) -> dict[str, Any]:
     """The run's settings, with the recipes as they were in the end."""
     recipe, *partners = (member.encoder.recorded() for member in ensemble.members)
     recipes = {"recipe": recipe} | ({"partners": partners} if partners else {})
-    versions = {"npga": npga.__version__, "torch": str(torch.__version__)}
     settings = ensemble.config.model_dump(mode="json", exclude={"recipe", "partners"})
     chosen = [dict(member.validation.candidate.settings) for member in ensemble.members]
-    return settings | recipes | {"chosen": chosen, "versions": versions}
-
-
-def _metrics(ensemble: Ensemble) -> dict[str, Any]:
-    label, *factors = ensemble.predictions
-    return {
-        "method": ensemble.main.method,
-        "accuracy": 1 - label.error,
-        "baseline_accuracy": 1 - ensemble.baseline.error,
-        "per_class": per_class(held_out_answers(ensemble)),
-        "factor_errors": {f.observed.target.name: f.error for f in factors if len(f.rows)},
-        "notes": ensemble.main.context.notes,
-    } | ({"member_weights": ensemble.weights} if len(ensemble.members) > 1 else {})
+    return settings | recipes | {"chosen": chosen, "versions": versions()}

@@ -10,11 +10,11 @@ from torch import Tensor
 from npga.errors import TrainingError
 from npga.training.config import Recipe
 from npga.training.encoders import ENCODERS
-from npga.training.fit.minibatches import Minibatches
+from npga.training.fit.minibatches import Minibatches, balanced
 from npga.training.fit.optimisers import ConjugateGradients, OneCycle
 from npga.training.fit.rows import Split, at_most
 from npga.training.method.objective import Network
-from npga.training.preprocessing.augment import augment
+from npga.training.preprocessing.augment import augment, swap_statistics
 from npga.training.preprocessing.normalisation import Sample
 from npga.training.readouts.linear import ridge_probe
 from npga.training.run import ranks
@@ -45,7 +45,9 @@ def fit(
     context: Context, recipe: Recipe, split: Split, watch: bool = True
 ) -> tuple[Network, History]:
     """Train on `split.train`, and with `watch` stop early if the held-out error clearly rises."""
-    state = _Fit(context, recipe, split, watch and len(split.held_out) > 0)
+    state = _Fit(
+        context, recipe, split, watch and context.data.has_label and len(split.held_out) > 0
+    )
     context.progress.advance(state.history.step / recipe.steps if recipe.steps else 1)
     while state.history.kept is None:
         state.run_stretch()
@@ -79,9 +81,8 @@ class _Fit:
         )
         self.network = Network(context, recipe, sample).to(device)
         self.network.encoder.solve(self.samples, split.train)
-        self.batches = Minibatches(
-            data, self.samples, split.train, recipe.batch, context.seed, device
-        )
+        rows = balanced(data.label, split.train) if recipe.balance else split.train
+        self.batches = Minibatches(data, self.samples, rows, recipe.batch, context.seed, device)
         self.noise = torch.Generator(device)
         adam = recipe.optimiser == "adamw"
         self.optimiser = OneCycle(self.network) if adam else ConjugateGradients(self.network)
@@ -121,6 +122,8 @@ class _Fit:
         inputs = network.encoder.normaliser(x)
         draws, window = self.noise.manual_seed(seed), network.encoder.window
         inputs, values = augment(inputs, values, self.targets, recipe, draws, window)
+        if recipe.swap:
+            inputs, values = swap_statistics(inputs, values, len(self.context.data.labels))
 
         def evaluate() -> Tensor:
             network.zero_grad()
@@ -138,10 +141,9 @@ class _Fit:
         """Keep the latest weights unless they are worse than the best by more than chance."""
         history, patience = self.history, self.recipe.patience
         if self.watch:
-            error, count = ranks.agreed(self._probe())
+            error, tolerance = ranks.agreed(self._probe())
             history.errors.append([history.step, error])
             least = min(error for _, error in history.errors)
-            tolerance = 3 * math.sqrt(max(least * (1 - least), 1 / count) / count)
             good = [int(step) for step, error in history.errors if error <= least + tolerance]
             if patience and good[-1] != history.step:
                 since = sum(step > good[-1] for step, _ in history.errors)
@@ -154,15 +156,16 @@ class _Fit:
         if history.step == self.recipe.steps:
             history.kept = history.step
 
-    def _probe(self) -> tuple[float, int]:
-        """It looks at few enough rows to cost a few percent of the fit."""
+    def _probe(self) -> tuple[float, float]:
+        """The error and three standard errors, from few enough rows to cost a few percent."""
         label = self.context.data.label
         most = int(np.clip(self.recipe.steps * self.batches.size / 100, 200, 1500))
         train = at_most(self.split.train[label.known[self.split.train]], most)
         held_out = at_most(self.split.held_out[label.known[self.split.held_out]], most)
         codes = [self.network.encoder.encode(self.samples, rows) for rows in (train, held_out)]
-        predicted = ridge_probe(codes[0], label.wanted(label.values[train]), codes[1])
-        return float(label.errors(predicted, label.values[held_out]).mean()), len(held_out)
+        predicted = ridge_probe(codes[0], label.unexplained(train), codes[1])
+        errors = label.weights(held_out) * label.errors(predicted, label.values[held_out])
+        return float(errors.mean()), 3 * float(errors.std()) / math.sqrt(len(errors))
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = {

@@ -7,6 +7,7 @@ from torch import Tensor
 from npga.inputs.spec import Array
 from npga.training.data.dataset import Dataset
 from npga.training.run.ranks import rank, world_size
+from npga.training.targets.base import Observed
 
 
 class Minibatches:
@@ -37,3 +38,9 @@ class Minibatches:
         if isinstance(self.samples, Tensor):
             return self.samples[rows], self.values[rows]
         return torch.from_numpy(self.samples[rows.cpu().numpy()]).to(self.device), self.values[rows]
+
+
+def balanced(label: Observed, rows: Array) -> Array:
+    """The rows, each repeated about as its weight says."""
+    weights = label.weights(rows)
+    return rows.repeat(np.ceil(weights / np.quantile(weights, 0.25) - 0.5).astype(int).clip(1, 100))

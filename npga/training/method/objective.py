@@ -67,7 +67,7 @@ class Network(nn.Module):
         }
         self.guides = nn.ModuleList(self.heads.values())
         if recipe.decoder == "gp":
-            latent = sum(len(head.gp.projection) for head in self.heads.values())
+            latent = sum(len(head.gp.projection) for head in self.heads.values()) or None
             self.data_gp = GPGuidance(self.encoder.units, latent=latent, generator=generator)
 
     def forward(self, inputs: Tensor, values: Tensor, noise: torch.Generator) -> Tensor:
@@ -86,9 +86,15 @@ class Network(nn.Module):
         return torch.stack([(1 - recipe.alpha) * auto, recipe.alpha * guidance])
 
     def read_for(self, name: str) -> slice:
-        """The units that a target's readout takes: no content, unless it has no part of its own."""
-        guided = (head.part.stop for head in self.heads.values())
-        return slice(max(guided) if name in self.parts else None)
+        """The units that a target's readout takes: no content, unless it has no part of its own.
+
+        A label that the factors track is read from its own part alone.
+        """
+        if name not in self.parts:
+            return slice(None)
+        protected = (head.part for head in self.heads.values() if head.observed.confounding)
+        whole = slice(max(head.part.stop for head in self.heads.values()))
+        return next(protected, whole) if self.parts[name].start == 0 else whole
 
     def _reconstruction_loss(self, codes: Tensor, clean: Tensor) -> Tensor:
         """L_auto = (1/K) sum_n sum_k (y_nk - f_k(x_n))^2, or the GPLVM's loss in its place."""
@@ -109,9 +115,11 @@ def divide_code(recipe: Recipe, targets: Sequence[Target]) -> dict[str, slice]:
         raise InputError(f"the recipe names {unknown.pop()!r}, which is not the label or a factor")
     label = targets[0].name
     sizes = {name: head.units for name, head in settings.items() if head.weight or name == label}
+    if not label:  # With no label, the content takes its place.
+        sizes = {(label := content_name(targets)): None} | {n: u for n, u in sizes.items() if n}
     left = recipe.units - sum(units or 0 for units in sizes.values())
     content = recipe.content * (left if all(sizes.values()) else min(recipe.units // 8, left // 2))
-    if content > 0:
+    if content > 0 and targets[0].name:
         sizes[content_name(targets)], left = content, left - content
     open_factors = [name for name, units in sizes.items() if not units and name != label]
     each = (left if sizes[label] else left // 2) // max(1, len(open_factors))

@@ -46,6 +46,17 @@ def augment(
     return planes, values
 
 
+def swap_statistics(planes: Tensor, values: Tensor, labels: int) -> tuple[Tensor, Tensor]:
+    """Give each image the next one's mean and deviation in each plane, and with them its factors.
+
+    A factor that shows as a tint, a gain or a haze then tells nothing of the labels.
+    """
+    deviation, mean = torch.std_mean(planes, dim=(2, 3), keepdim=True, correction=0)
+    deviation = deviation + 0.01
+    swapped = torch.addcmul(mean.roll(1, 0), planes - mean, deviation.roll(1, 0) / deviation)
+    return swapped, torch.cat([values[:, :labels], values[:, labels:].roll(1, 0)], dim=1)
+
+
 def corrupt(inputs: Tensor, recipe: Recipe, generator: torch.Generator) -> Tensor:
     """The denoising autoencoder's input: a share of it zeroed, or Gaussian noise added."""
     if not recipe.corruption_level:

@@ -46,7 +46,7 @@ class ByClass(ByColumn):
     @classmethod
     def is_worth_trying(cls, spec: InputSpec, classes: int, rows: int) -> bool:
         """A class's covariance needs few columns, and about as many rows."""
-        return spec.shape[0] <= _NARROW and spec.shape[0] * classes <= min(rows, _NARROW**2)
+        return spec.shape[0] <= _NARROW and 0 < spec.shape[0] * classes <= min(rows, _NARROW**2)
 
     def forward(self, x: Tensor) -> Tensor:
         rows = super().forward(x)

@@ -54,15 +54,22 @@ class CodeSpace:
             weight = torch.linalg.solve(covariance + penalty * identity, moments).float()
             yield self._on_codes(weight, mean - centre @ weight)
 
-    def logistic(self, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Readout]:
-        """Minimise mean cross-entropy + penalty |W|^2 / 2, each fit starting from the last."""
+    def logistic(
+        self, wanted: Tensor, penalties: Sequence[float], offsets: Tensor | None = None
+    ) -> Iterator[Readout]:
+        """Minimise mean cross-entropy + penalty |W|^2 / 2, each fit starting from the last.
+
+        `offsets` (N, M) are added to the logits while they are fitted.
+        """
         features, one_hot = self._known(wanted)
+        offsets = torch.zeros(1) if offsets is None else offsets[~wanted.isnan().any(dim=1)]
+        offsets = offsets.to(features.device)
         solution = features.new_zeros(features.shape[1] + 1, one_hot.shape[1])  # The bias is last.
         solution[-1] = (one_hot.sum(dim=0) + 0.5).log()
         curvature = functional.pad(self.variances, (0, 1), value=1.0) * (0.2 / one_hot.shape[1])
         for penalty in penalties:
             steps = (curvature[:, None] + penalty).rsqrt()
-            solution = _fit_logistic(features, one_hot, penalty, solution, steps)
+            solution = _fit_logistic(features, one_hot, offsets, penalty, solution, steps)
             yield self._on_codes(solution[:-1], solution[-1])
 
     def _known(self, wanted: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,7 +93,7 @@ def ridge_probe(codes: Tensor, wanted: Tensor, others: Tensor) -> Tensor:
 
 
 def _fit_logistic(
-    features: Tensor, one_hot: Tensor, penalty: float, start: Tensor, steps: Tensor
+    features: Tensor, one_hot: Tensor, offsets: Tensor, penalty: float, start: Tensor, steps: Tensor
 ) -> Tensor:
     """L-BFGS, in units of `steps`, along which the loss curves about equally."""
     count, point = max(1, len(features)), start / steps
@@ -94,7 +101,7 @@ def _fit_logistic(
     def loss() -> Tensor:
         solution = point * steps
         weight = solution[:-1]
-        logs = torch.addmm(solution[-1], features, weight).log_softmax(dim=1)
+        logs = torch.addmm(solution[-1] + offsets, features, weight).log_softmax(dim=1)
         residual = (logs.clamp(min=-30).exp() - one_hot) / count
         gradient = torch.cat([(residual.T @ features).T + penalty * weight, residual.sum(0)[None]])
         point.grad = gradient * steps

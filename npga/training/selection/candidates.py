@@ -26,6 +26,7 @@ class Entry(Frozen):
     on_request: bool = False
     ladder: str | None = None
     from_ms: float = 0
+    is_cure: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def portfolio(kind: str) -> list[Entry]:
 def baseline(context: Context) -> Candidate:
     """The cheapest recipe, whatever the user has set."""
     entry = portfolio(context.data.spec.kind)[0]
-    return replace(complete(context, entry.recipe, {}), name="logistic regression on the input")
+    kind = "logistic" if context.data.label.target.classes else "ridge"
+    return replace(complete(context, entry.recipe, {}), name=f"{kind} regression on the input")
 
 
 def candidates(
@@ -75,6 +77,7 @@ def candidates(
         entry
         for entry in portfolio(context.data.spec.kind)
         if search and entry.recipe["encoder"] in among and entry.from_ms <= (max_ms or 0)
+        if context.data.label.confounding or not entry.is_cure
     ]
     limit, objections = Limit(max_ms), []
     for on_request in (False, True):
@@ -98,7 +101,9 @@ def complete(context: Context, own: Changes, given: Changes) -> Candidate:
     """An encoder's defaults, under an entry's own settings, under the user's."""
     encoder, settings = encoder_named(own["encoder"]), merge(own, given)
     check_encoder_heeds(context, settings, given)
-    defaults = encoder.defaults(context, Recipe.model_validate(settings))
+    asked = Recipe.model_validate(settings)
+    in_full = {each.target.name: {"weight": asked.label.weight} for each in context.data.labels[1:]}
+    defaults = merge({"heads": in_full}, encoder.defaults(context, asked))
     recipe = Recipe().changed(defaults, settings)
     check_recipe_heeds(context, recipe, given)
     encoder.training_spec(context, recipe)  # What cannot be loaded fails before any training.

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from npga.errors import InputError
-from npga.inputs.spec import InputSpec
+from npga.inputs.spec import Array, InputSpec
 from npga.runtime.sessions import open_session
 from npga.store.manifest import Cost
 from npga.training.config import Recipe
@@ -50,11 +50,15 @@ class Limit:
 
 def measure(data: Dataset, spec: InputSpec, graph: bytes) -> Cost:
     decoders = list(data.each(spec, at_most(np.arange(len(data)), _TIMED_FILES)))
-    session, inputs = open_session(graph, threads=1), {"x": decoders[0]()}
     return Cost(
         decoding_ms=statistics.median(_least_ms(decode, 2) for decode in decoders),
-        inference_ms=_least_ms(lambda: session.run(None, inputs), _TIMED_RUNS),
+        inference_ms=inference_ms(graph, decoders[0]()),
     )
+
+
+def inference_ms(graph: bytes, sample: Array) -> float:
+    session = open_session(graph, threads=1)
+    return _least_ms(lambda: session.run(None, {"x": sample}), _TIMED_RUNS)
 
 
 @torch.no_grad()

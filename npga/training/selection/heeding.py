@@ -13,7 +13,7 @@ from npga.training.run.context import Context
 
 _FOR_IMAGES = AUGMENTATION | {"size", "whole"}
 _WITHOUT_TRAINING = {"backbone", "depth", "view", "size", "normalisation", "units", "channels"}
-_WITHOUT_TRAINING |= {"steps", "layers", "content"}
+_WITHOUT_TRAINING |= {"steps", "layers", "content", "erase"}
 
 
 class UnheededError(InputError):
@@ -37,6 +37,8 @@ def check_encoder_heeds(context: Context, settings: Changes, given: Changes) -> 
         if heeding and name not in heeding:
             detail = f"setting {setting}: it is for the encoder {' or '.join(heeding)}, not {name}"
             raise UnheededError(detail, 1)
+    if settings.get("normalisation") == "classes" and len(context.data.label.target.classes) < 2:
+        raise UnheededError("setting normalisation: 'classes' needs a label of classes", 2)
     if (wanted := settings.get("normalisation", "dataset")) not in encoder.normalisers(context):
         offered = listing(encoder.normalisers(context))
         detail = f"setting normalisation: on {kind}, {name} takes {offered}, not {wanted!r}"
@@ -46,12 +48,16 @@ def check_encoder_heeds(context: Context, settings: Changes, given: Changes) -> 
 def check_recipe_heeds(context: Context, recipe: Recipe, given: Changes) -> None:
     angles = [factor.target.name for factor in context.data.factors if factor.target.period]
     corrupts = (recipe.corruption_level > 0, "a corruption_level")
+    tracked = (context.data.label.confounding is not None, "a factor that tracks the label")
     needs = {
         "corruption": corrupts,
         "guide_on": corrupts,
         "whole": (recipe.crop < 1, "a crop below 1"),
         "angle": (recipe.rotate > 0 and recipe.angle in angles, "rotate, and a periodic factor"),
         "factors": (bool(context.data.factors), "a factor"),
+        "balance": tracked,
+        "erase": tracked,
+        "swap": (bool(context.data.factors), "a factor"),
         "weight_decay": (recipe.optimiser == "adamw", "the optimiser adamw"),
     }
     for setting in _changed(given):
@@ -61,7 +67,7 @@ def check_recipe_heeds(context: Context, recipe: Recipe, given: Changes) -> None
         if not met:
             raise UnheededError(f"setting {setting}: it has no effect without {need}", 3)
     targets = [observed.target for observed in context.data.targets]
-    part = divide_code(recipe, targets)[label := targets[0].name]
+    part = divide_code(recipe, targets).get(label := targets[0].name, slice(0))
     if Recipe().changed(given).head(label, is_label=True).units not in (None, part.stop):
         detail = f"of {recipe.units} units, the factors leave it {part.stop}; set units to match"
         raise UnheededError(f"setting label.units: {detail}", 3)

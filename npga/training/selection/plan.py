@@ -19,7 +19,7 @@ _RACE, _VALIDATION, _FINAL = 0.13, 0.11, 0.68
 """Shares of the budget. The rest is for loading, readouts and the export."""
 _FOR_INPUTS, _FOR_SCREENING, _LEAST_ROWS = 0.25, 0.08, 200
 """Shares of the budget, beside those, for a backbone's features."""
-_ENOUGH_ROWS, _ENOUGH_GROUPS, _MOST_FOLDS = 800, 20, 5
+_ENOUGH_ROWS, _ENOUGH_EFFECTIVE, _ENOUGH_GROUPS, _MOST_FOLDS = 800, 200, 20, 5
 """Folds take turns until this much has been held out."""
 _PLENTY_OF_ROWS, _PLENTY_OF_GROUPS, _MOST_HELD_OUT = 20_000, 200, 5000
 """With plenty, the held-out rows are not missed, and the validation fit is the final one."""
@@ -80,7 +80,10 @@ def make_plan(data: Dataset, config: Config) -> Plan:
     share = config.validation or 1 / max(round(1 / usual), config.folds or 1)
     for_rows = min(int(1 / share + 1e-9), math.ceil(_ENOUGH_ROWS / (share * rows)))
     for_groups = min(_MOST_FOLDS, math.ceil(_ENOUGH_GROUPS / (share * groups)))
-    count = config.folds or (1 if config.refit is False else max(for_rows, for_groups))
+    weights = data.label.weights(np.flatnonzero(data.label.known))
+    effective = rows / np.mean(weights**2)  # Kish: as many equal rows would tell as much.
+    for_weights = min(int(1 / share + 1e-9), math.ceil(_ENOUGH_EFFECTIVE / (share * effective)))
+    count = config.folds or (1 if config.refit is False else max(for_rows, for_groups, for_weights))
     splits = make_splits(data, share, count, config.seed)
     if config.folds and len(splits) < config.folds:
         raise InputError(f"setting folds: this data can be divided into only {len(splits)}")

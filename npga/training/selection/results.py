@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,20 @@ class Result:
     folds: Sequence[Fold] = field(repr=False)
     clusters: Array = field(repr=False)
     """For each held-out row, a number that it shares with the rows that err along with it."""
+    more_labels: Sequence[Score] = field(default=(), repr=False)
+
+    @cached_property
+    def losses(self) -> Array:
+        """For each of the first label's rows, the sum over the labels."""
+        losses = self.label.losses.copy()
+        for other in self.more_labels:
+            _, own, theirs = np.intersect1d(self.label.rows, other.rows, return_indices=True)
+            losses[own] += other.losses[theirs]
+        return losses
+
+    @property
+    def loss(self) -> float:
+        return float(np.mean(self.label.weights * self.losses))
 
     @property
     def is_brief(self) -> bool:
@@ -30,10 +45,16 @@ class Result:
 
     def gap_to(self, other: Result) -> tuple[float, float]:
         """How much higher the loss is on the rows that both held out, and its standard error."""
-        _, own, theirs = np.intersect1d(self.label.rows, other.label.rows, return_indices=True)
-        gaps = self.label.losses[own] - other.label.losses[theirs]
-        deviations = np.bincount(self.clusters[own], gaps - gaps.mean())
-        return float(gaps.mean()), float(np.linalg.norm(deviations) / len(gaps))
+        rows, own, theirs = np.intersect1d(self.label.rows, other.label.rows, return_indices=True)
+        gaps, weights = self.losses[own] - other.losses[theirs], self.label.observed.weights(rows)
+        return mean_and_error(gaps, weights, self.clusters[own])
+
+
+def mean_and_error(values: Array, weights: Array, clusters: Array) -> tuple[float, float]:
+    """A weighted mean and its standard error, where the rows of a cluster err together."""
+    mean = float(np.mean(weights * values))
+    deviations = np.bincount(clusters, weights * (values - mean))
+    return mean, float(np.linalg.norm(deviations) / len(values))
 
 
 def is_brief(steps: int, candidate: Candidate) -> bool:
@@ -54,7 +75,7 @@ def _winner(results: Sequence[Result]) -> Result:
 
     A brief fit has more to come, and so the benefit of the doubt: two standard errors, and a tie.
     """
-    best = min(results, key=lambda result: result.label.loss)
+    best = min(results, key=lambda result: result.loss)
 
     def is_level(result: Result) -> bool:
         gap, error = result.gap_to(best)

@@ -48,13 +48,21 @@ class Predictions:
         spread = wanted.var(dim=0, correction=0).sum().clamp(min=_LEAST_SPREAD)
         return ((self.predicted - wanted).square().sum(dim=1) / spread).numpy()
 
+    @cached_property
+    def errors(self) -> Array:
+        return self.observed.errors(self.predicted, self.values)
+
+    @property
+    def weights(self) -> Array:
+        return self.observed.weights(self.rows)
+
     @property
     def loss(self) -> float:
-        return float(self.losses.mean())
+        return float(np.mean(self.weights * self.losses))
 
     @property
     def error(self) -> float:
-        return float(self.observed.errors(self.predicted, self.values).mean())
+        return float(np.mean(self.weights * self.errors))
 
     def of(self, rows: Array) -> Predictions:
         """Those of some of the rows, in ascending order."""
@@ -103,18 +111,18 @@ def for_longer_fit(usual: Score, folds: Sequence[Fold]) -> Score:
     rivals = list(_scores(folds, observed, _ridge, _RIDGE_PENALTIES))
     taken = next((r for r in reversed(rivals) if r.loss <= _CLEARLY * usual.loss), usual)
     owns = (taken.of(fold.rows.held_out) for fold in folds)
-    change = geometric_mean(observed.temperature(o.raw, o.values) for o in owns if len(o.rows))
+    change = geometric_mean(observed.temperature(o.raw, o.rows) for o in owns if len(o.rows))
     return replace(taken, raw=taken.raw / change, temperature=taken.temperature * change)
 
 
 def _usual(observed: Observed, fold: Fold, penalties: Sequence[float]) -> Iterator[Readout]:
     if own := fold.network.encoder.readout_of(observed.target.name):
         return (own for _ in penalties)
-    return observed.readouts(fold.space(observed), observed.values[fold.rows.train], penalties)
+    return observed.readouts(fold.space(observed), fold.rows.train, penalties)
 
 
 def _ridge(observed: Observed, fold: Fold, penalties: Sequence[float]) -> Iterator[Readout]:
-    return fold.space(observed).ridge(observed.wanted(observed.values[fold.rows.train]), penalties)
+    return fold.space(observed).ridge(observed.unexplained(fold.rows.train), penalties)
 
 
 def _scores(
@@ -126,5 +134,5 @@ def _scores(
     for penalty, *readouts in zip(penalties, *paths, strict=True):
         results = [readout(fold.held_codes) for readout, fold in zip(readouts, folds, strict=True)]
         raw = torch.cat(results).cpu()[known]
-        temperature = observed.temperature(raw, observed.values[rows[known]])
+        temperature = observed.temperature(raw, rows[known])
         yield Score(observed, rows[known], raw / temperature, path, penalty, temperature)

@@ -18,9 +18,9 @@ def make_splits(data: Dataset, share: float, count: int, seed: int) -> list[Spli
     """
     labelled = np.flatnonzero(data.label.known)
     groups = np.arange(len(data)) if data.groups is None else data.groups
-    classes, (whole, rest) = len(data.label.target.classes), divmod(1 / share + 1e-9, 1)
+    classes, (whole, rest) = data.label.strata.max() + 1, divmod(1 / share + 1e-9, 1)
     room = np.array([1] * int(whole) + [rest] * (rest > 1e-6))  # The rest is never held out.
-    labels = data.label.values[labelled].astype(int)
+    labels = data.label.strata[labelled]
     totals = np.bincount(labels, minlength=classes)
     order = np.argsort(groups[labelled], kind="stable")
     names, starts = np.unique(groups[labelled][order], return_index=True)

@@ -5,8 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from npga.training.encoders import ENCODERS
 from npga.training.fit.loop import step_seconds
 from npga.training.fit.rows import Split
@@ -88,16 +86,17 @@ class Validator:
         began = time.monotonic()
         watch = not is_brief(steps, candidate)  # A brief fit ends before it could overfit.
         folds = [fit_fold(context, recipe, split, most, watch) for split in splits]
-        label = score(folds, context.data.label)
-        label = replace(label, raw=ranks.agreed(label.raw))
+        scores = (score(folds, each) for each in context.data.labels)
+        label, *more = (replace(each, raw=ranks.agreed(each.raw)) for each in scores)
         if steps:
             self._planned += steps * len(folds) * step_seconds(context, recipe)
             self._clocked += time.monotonic() - began
         self.record.append((candidate.name, steps, label.error))
         length = f", {steps:,} steps" if steps else ""
         length += f", on {len(screening.train):,} rows" if screening else ""
-        context.progress.say(f"  {label.error:6.2%}  {candidate.name}{length}")
-        groups = label.rows if context.data.groups is None else context.data.groups[label.rows]
-        clusters = np.unique(np.stack([groups, label.values]), axis=1, return_inverse=True)[1]
-        self._done[key] = Result(candidate, steps, label, folds, clusters.ravel())
+        if context.data.has_label:
+            error = label.observed.spelled(label.error)
+            context.progress.say(f"  {error:>6}  {candidate.name}{length}")
+        clusters = context.data.clusters(label.rows)
+        self._done[key] = Result(candidate, steps, label, folds, clusters, more)
         return self._done[key]

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from npga.inputs.spec import Array
 from npga.training.graph import Graph
 from npga.training.guidance import on_circle
 from npga.training.targets.base import Observed
+
+_ARCS = 8
 
 
 class Angle(Observed):
@@ -33,6 +36,13 @@ class Angle(Observed):
     def period(self) -> float:
         assert self.target.period
         return self.target.period
+
+    @cached_property
+    def strata(self) -> Array:
+        return np.where(self.known, self.values / self.period * _ARCS // 1 % _ARCS, -1).astype(int)
+
+    def stratum_name(self, stratum: int) -> str:
+        return f"{self.period * stratum / _ARCS:.6g} to {self.period * (stratum + 1) / _ARCS:.6g}"
 
     def encode(self, values: Tensor) -> Tensor:
         return on_circle(values[:, None], self.period).float()

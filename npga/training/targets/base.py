@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,20 @@ from npga.training.graph import Graph
 from npga.training.guidance import TARGET_VARIANCE
 from npga.training.readouts.linear import CodeSpace, Readout
 
+_STRATA = 8
+
+
+@dataclass(frozen=True)
+class Confounding:
+    """What undoes the factors' hold on a label."""
+
+    weights: Array
+    """(N,): p(label) / p(label | factors). Rows then count as if the two were independent."""
+    prior: Tensor
+    """(N, M): the best prediction from the factors alone, for which a model gets no credit."""
+    levels: Sequence[Array]
+    """For each of those factors, (N,) numbers from 0."""
+
 
 @dataclass(frozen=True, eq=False)
 class Observed(ABC):
@@ -28,6 +43,7 @@ class Observed(ABC):
 
     target: Target
     values: Array
+    confounding: Confounding | None = None
 
     kind: ClassVar[str]
     kernel: ClassVar[str] = "arcsine"
@@ -48,6 +64,38 @@ class Observed(ABC):
     def width(self) -> int:
         """M"""
         return self.wanted(self.values[:1]).shape[1]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """(M,): the best prediction for a row of which nothing is known."""
+        return self.wanted(self.values[self.known]).mean(dim=0)
+
+    @cached_property
+    def strata(self) -> Array:
+        """(N,): the values in a few kinds, which folds are balanced by. -1 where there is none."""
+        return np.where(self.known, np.digitize(self.values, self._edges[1:-1]), -1)
+
+    def stratum_name(self, stratum: int) -> str:
+        return "{:.6g} to {:.6g}".format(*self._edges[stratum : stratum + 2])
+
+    @cached_property
+    def _edges(self) -> Array:
+        known = self.values[self.known]
+        distinct, count = np.unique(known), int(np.clip(len(known) // 10, 1, _STRATA))
+        if len(distinct) > count:
+            distinct = np.unique(np.quantile(known, np.arange(count) / count))
+        return np.append(distinct, known.max())
+
+    def weights(self, rows: Array) -> Array:
+        """How much each of these rows counts. Their mean is 1."""
+        if not (self.confounding and len(rows)):
+            return np.ones(len(rows))
+        return np.asarray(self.confounding.weights[rows] / self.confounding.weights[rows].mean())
+
+    def unexplained(self, rows: Array) -> Tensor:
+        """(N, M): what a regression is asked for, which is `wanted` less what the factors tell."""
+        wanted = self.wanted(self.values[rows])
+        return wanted - self.confounding.prior[rows] + self.mean if self.confounding else wanted
 
     @abstractmethod
     def encode(self, values: Tensor) -> Tensor:
@@ -70,6 +118,9 @@ class Observed(ABC):
         """(N, M): a perfect prediction."""
         return self.encode(torch.from_numpy(values))
 
+    def spelled(self, error: float) -> str:
+        return f"{error:.4g}"
+
     def parametric_loss(self, raw: Tensor, values: Tensor) -> Tensor:
         """L_LR, summed over the rows that have a value. For numbers it is a Gaussian's."""
         wanted = self.encode(values)
@@ -77,12 +128,12 @@ class Observed(ABC):
         return error.square().mean(dim=1).sum() / 2
 
     def readouts(
-        self, space: CodeSpace, values: Array, penalties: Sequence[float]
+        self, space: CodeSpace, rows: Array, penalties: Sequence[float]
     ) -> Iterator[Readout]:
         """One for each penalty in turn."""
-        return space.ridge(self.wanted(values), penalties)
+        return space.ridge(self.unexplained(rows), penalties)
 
-    def temperature(self, raw: Tensor, values: Array) -> float:  # noqa: ARG002
+    def temperature(self, raw: Tensor, rows: Array) -> float:  # noqa: ARG002
         """What a readout's held-out results are best divided by."""
         return 1.0
 

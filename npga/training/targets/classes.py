@@ -1,6 +1,7 @@
 """One of several classes."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,6 +48,23 @@ class Classes(Observed):
         values = np.array([index.get(cell, np.nan) for cell in cells])
         return cls(Target(name=name, classes=classes), values)
 
+    @classmethod
+    def absent(cls, rows: int) -> Self:
+        """What stands in for the label of data that has none: one class, with no name."""
+        return cls(Target(name="", classes=("",)), np.zeros(rows))
+
+    @cached_property
+    def strata(self) -> Array:
+        return np.nan_to_num(self.values, nan=-1).astype(int)
+
+    def stratum_name(self, stratum: int) -> str:
+        return self.target.classes[stratum]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        counts = np.bincount(self.strata[self.known], minlength=len(self.target.classes))
+        return torch.from_numpy(counts / counts.sum()).float()
+
     def encode(self, values: Tensor) -> Tensor:
         return centred_one_hot(values[:, None].float(), len(self.target.classes))
 
@@ -68,12 +86,19 @@ class Classes(Observed):
         return torch.from_numpy(np.where(np.isnan(values[:, None]), np.float32("nan"), one_hot))
 
     def readouts(
-        self, space: CodeSpace, values: Array, penalties: Sequence[float]
+        self, space: CodeSpace, rows: Array, penalties: Sequence[float]
     ) -> Iterator[Readout]:
-        return space.logistic(self.wanted(values), penalties)
+        """In fitting, and only then, the logits start from ln p(class | factors) / p(class)."""
+        offsets = None
+        if self.confounding:
+            offsets = ((self.confounding.prior[rows] + 1e-9) / (self.mean + 1e-9)).log()
+        return space.logistic(self.wanted(self.values[rows]), penalties, offsets)
 
-    def temperature(self, raw: Tensor, values: Array) -> float:
-        return fit_temperature(raw, values)
+    def temperature(self, raw: Tensor, rows: Array) -> float:
+        return fit_temperature(raw, self.values[rows], self.weights(rows))
+
+    def spelled(self, error: float) -> str:
+        return f"{error:.2%}"
 
     def predict(self, raw: Tensor) -> Tensor:
         return raw.softmax(dim=1)

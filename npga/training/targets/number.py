@@ -3,30 +3,47 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.stats import skew
 from torch import Tensor
 
 from npga.inputs.spec import Array
 from npga.training.graph import Graph
 from npga.training.targets.base import Observed
 
+_SKEWED = 1
+_REACH = 10
+"""In deviations of the logarithm: how far from its mean an answer may lie."""
+
 
 class Number(Observed):
-    """z = (y - mean) / deviation"""
+    """z = (y - mean) / deviation, with ln y for y where that is positive and has a long tail."""
 
     kind = "continuous"
 
     @cached_property
+    def _is_logged(self) -> bool:
+        known = self.values[self.known]
+        if not len(known) or known.min() <= 0 or np.ptp(known) < 1e-3 * known.min():
+            return False
+        return bool(skew(known) > max(_SKEWED, abs(skew(np.log(known)))))
+
+    @cached_property
     def _moments(self) -> tuple[float, float]:
-        return float(np.nanmean(self.values)), float(np.nanstd(self.values)) or 1.0
+        scaled = np.log(self.values) if self._is_logged else self.values
+        return float(np.nanmean(scaled)), float(np.nanstd(scaled)) or 1.0
 
     def encode(self, values: Tensor) -> Tensor:
         mean, deviation = self._moments
-        return ((values[:, None] - mean) / deviation).float()
+        return (((values.log() if self._is_logged else values)[:, None] - mean) / deviation).float()
 
     def decode(self, predicted: Tensor) -> Array:
-        mean, deviation = self._moments
-        return (predicted[:, 0].double() * deviation + mean).numpy()
+        (mean, deviation), z = self._moments, predicted[:, 0].double().numpy()
+        if self._is_logged:
+            return np.asarray(np.exp(z.clip(-_REACH, _REACH) * deviation + mean))
+        return np.asarray(z * deviation + mean)
 
     def emit(self, graph: Graph, raw: str) -> str:
-        mean, deviation = self._moments
-        return graph.op("Add", graph.op("Mul", graph.op("Squeeze", raw, [1]), deviation), mean)
+        (mean, deviation), op = self._moments, graph.op
+        z = op("Clip", raw, float(-_REACH), float(_REACH)) if self._is_logged else raw
+        scaled = op("Add", op("Mul", op("Squeeze", z, [1]), deviation), mean)
+        return op("Exp", scaled) if self._is_logged else scaled

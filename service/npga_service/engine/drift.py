@@ -19,7 +19,7 @@ def observe(model: Model, outputs: Sequence[str], results: Sequence[Array]) -> N
     if "novelty" in outputs:
         metrics.NOVELTY.observe_all(results[outputs.index("novelty")].tolist(), (model.name,))
     if "probabilities" in outputs:
-        series = _series(model.manifest.label.classes)
+        series = _series(model.manifest.classes)
         best = results[outputs.index("probabilities")].argmax(axis=1)
         for at, count in Counter(best.tolist()).items():
             metrics.PREDICTIONS.observe(count, (model.name, series[at]))

@@ -41,11 +41,17 @@ def encode_answer(part: str | None, model: Model, binary: bool) -> Answer:
 
 
 def classify_answer(model: Model, binary: bool) -> Answer:
-    classes = model.manifest.label.classes
+    classes = model.manifest.classes
     if binary:
-        return _npy("probabilities", len(classes))
+        return _npy("probabilities", len(model.classes))
     write = partial(predictions, model.manifest, named=_as_json_objects)
-    return _json(model, "predictions", model.readouts, _NAMED_NUMBER_BYTES * len(classes), write)
+    return _json(
+        model,
+        "predictions",
+        model.readouts,
+        _NAMED_NUMBER_BYTES * (len(classes) + len(model.readouts)),
+        write,
+    )
 
 
 def _json(

@@ -64,7 +64,8 @@ def describe(model: Model, versions: list[int]) -> dict[str, Any]:
 
 def _output_shapes(model: Model) -> dict[str, tuple[int, ...]]:
     """The graph's outputs, and the predicted class as text. Each is a row's shape."""
-    return {output.name: output.shape for output in model.manifest.outputs} | {"label": ()}
+    shapes = {output.name: output.shape for output in model.manifest.outputs}
+    return shapes | {"label": ()} if model.manifest.classes else shapes
 
 
 def read(tensor: Tensor, model: Model, limits: Settings) -> Samples:
@@ -141,8 +142,8 @@ class Outputs:
 
     def values(self, name: str, results: list[Array]) -> Array | list[str] | list[float]:
         result = results[self.of_graph.index(self._sources[name])]
-        if name == "label":
-            return predicted_values(self._model.manifest.label, result)
+        if name == "label" and (label := self._model.manifest.label):
+            return predicted_values(label, result)
         return result.ravel()
 
     def raw(self, name: str, results: list[Array]) -> bytes:

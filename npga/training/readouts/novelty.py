@@ -1,0 +1,149 @@
+"""How unlike the training samples an input is, as a rank among held-out ones.
+
+It is measured on a description that no fit changes. A code would flatter the rows that it was
+trained on, and guidance teaches it to drop just what would tell a stranger apart.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from npga.inputs.spec import Array
+from npga.training.graph import Graph
+
+_MOST_AXES, _KNOTS = 768, 128
+_SHRINKAGE = 0.5
+"""What every direction's variance is raised by, as a share of their mean."""
+_RESOLUTION = 1e-3
+"""Distances that differ by less than this share of the median count as equal."""
+_RAMP, MOST_DOUBT = 0.1, 0.75
+
+
+@dataclass(frozen=True)
+class Description:
+    """Some columns of a flattened input: a table's own, scattered pixels, or backbone features."""
+
+    blocks: Sequence[Array]
+    emit_input: Callable[[Graph], str]
+    kind: str
+    """Of "features" only each block's direction counts, "columns" each have their own unit, and
+    "pixels" can be blank."""
+
+    def __call__(self, inputs: Array, rows: Array) -> Tensor:
+        flat = inputs.reshape(len(inputs), -1)
+        blocks = [torch.from_numpy(flat[np.ix_(rows, block)]).float() for block in self.blocks]
+        return torch.cat([*map(functional.normalize, blocks)] if self.is_angular else blocks, dim=1)
+
+    @property
+    def is_angular(self) -> bool:
+        return self.kind == "features"
+
+    def emit(self, graph: Graph) -> str:
+        op, x = graph.op, self.emit_input(graph)
+        if self.kind == "pixels":
+            return op("Cast", op("Gather", op("Flatten", x), self.blocks[0], axis=1), to=1)
+        if not self.is_angular:
+            return x
+        return op("Concat", *(graph.unit(op("Gather", x, b, axis=1)) for b in self.blocks), axis=1)
+
+
+@dataclass(frozen=True)
+class Distance:
+    """The squared Mahalanobis distance to the nearest class, or for features the like angle."""
+
+    description: Description
+    centre: Tensor
+    whitening: Tensor
+    means: Tensor
+    least_range: float
+    """A frame whose pixels span less is blank, and infinitely far, though it is near the mean."""
+
+    @classmethod
+    def fit(cls, description: Description, described: Tensor, strata: Array) -> Self:
+        width, generator = described.shape[1], torch.Generator().manual_seed(0)
+        centre = described.mean(dim=0) * (not description.is_angular)
+        axes = torch.eye(width)
+        if width > _MOST_AXES:  # Random ones, since a stranger may stand out along any.
+            axes = torch.linalg.qr(torch.randn(width, _MOST_AXES, generator=generator))[0]
+        if description.kind == "columns":
+            deviation = described.double().std(dim=0, correction=0).float()
+            axes = axes / torch.where(deviation > 1e-30, deviation, 1)[:, None]
+        points = (described - centre) @ axes
+        members = functional.one_hot(torch.from_numpy(np.unique(strata, return_inverse=True)[1]))
+        means = members.T.float() @ points / members.sum(dim=0)[:, None]
+        residuals = points - members.float() @ means
+        variances, turn = torch.linalg.eigh((residuals.T @ residuals / len(points)).double())
+        floor = (
+            _SHRINKAGE * variances.mean() + 1e-3 * points.var(dim=0, correction=0).mean() + 1e-12
+        )
+        turn = (turn / (variances.clamp(min=0) + floor).sqrt()).float()
+        means = functional.normalize(means @ turn) if description.is_angular else means @ turn
+        least_range = float(_range(described).quantile(0.005)) / 2 * (description.kind == "pixels")
+        return cls(description, centre, axes @ turn, means, least_range)
+
+    def __call__(self, described: Tensor) -> Tensor:
+        points = (described - self.centre) @ self.whitening
+        points = functional.normalize(points) if self.description.is_angular else points
+        return torch.cdist(points, self.means).amin(dim=1).square()
+
+    def emit(self, graph: Graph) -> str:
+        """(N, 1)"""
+        op, described = graph.op, self.description.emit(graph)
+        points = op("MatMul", op("Sub", described, self.centre), self.whitening)
+        points = graph.unit(points) if self.description.is_angular else points
+        across = op("Gemm", points, -2 * self.means.T, self.means.square().sum(dim=1))
+        squared = op("Add", op("ReduceSumSquare", points, [1]), op("ReduceMin", across, [1]))
+        if not self.least_range:
+            return squared
+        span = op("Sub", op("ReduceMax", described, [1]), op("ReduceMin", described, [1]))
+        return op("Where", op("Less", span, self.least_range), 1e30, squared)
+
+
+@dataclass(frozen=True)
+class Novelty:
+    distance: Distance
+    held_out: Tensor
+    """The distances of held-out rows, each from a fit that did not see it."""
+    doubted_from: float
+    """The quantile of those past which probabilities fall toward the classes' shares."""
+
+    def doubt(self, distances: Tensor) -> Tensor:
+        start, slope = self._ramp()
+        return MOST_DOUBT * ((distances - start) * slope).clamp(0, 1)
+
+    def emit(self, graph: Graph) -> tuple[str, str]:
+        """The novelty, (N,), which rises evenly from each quantile to the next, and the doubt."""
+        op, distance = graph.op, self.distance.emit(graph)
+        knots = self.held_out.quantile(torch.linspace(0, 1, _KNOTS + 1)) + self._resolution
+
+        def ramps(starts: Tensor, slopes: Tensor) -> str:
+            lines = op("Gemm", distance, slopes[None], -starts * slopes)
+            return op("HardSigmoid", lines, alpha=1.0, beta=0.0)
+
+        passed = ramps(knots[:-1], 1 / (knots.diff() + self._resolution))
+        doubt = ramps(*(torch.tensor([value]) for value in self._ramp()))
+        return op("ReduceMean", passed, [1], keepdims=0), doubt
+
+    @property
+    def _resolution(self) -> float:
+        return _RESOLUTION * float(self.held_out.median()) + 1e-6
+
+    def _ramp(self) -> tuple[float, float]:
+        start = float(self.held_out.quantile(self.doubted_from)) + self._resolution
+        return start, 1 / (_RAMP * (start - float(self.held_out.median())))
+
+
+def emit_doubted(graph: Graph, probabilities: str, doubt: str, shares: Tensor) -> str:
+    fall = graph.op(
+        "Mul", graph.op("Sub", shares, probabilities), graph.op("Mul", doubt, MOST_DOUBT)
+    )
+    return graph.op("Add", probabilities, fall)
+
+
+def _range(described: Tensor) -> Tensor:
+    return described.amax(dim=1) - described.amin(dim=1)
