@@ -45,7 +45,8 @@ def with_metadata(images: Source, tables: Sequence[Path], split: str, count: Cou
             if named:  # Nothing says that any other table was meant for us.
                 raise
     if not found or (not named and len(found) > 1):
-        return images
+        remarks = (f"{path} names none of these images" for path in named)
+        return replace(images, remarks=(*images.remarks, *remarks))
     about = pa.concat_tables([table for _, table in found], promote_options="default")
     if has_classes and not named:
         about = about.drop_columns([name for name in about.column_names if fold(name) == "label"])

@@ -14,10 +14,12 @@ from npga.inputs.metadata import with_metadata
 from npga.inputs.npz import open_npz
 from npga.inputs.parquet import open_parquet
 from npga.inputs.sources import Count, Source, in_memory, uncounted
-from npga.inputs.splits import TABLES, choose_shards, find_split, is_visible
+from npga.inputs.splits import TABLES, choose_shards, find_split, is_shard, is_visible
 from npga.inputs.tables import open_table, with_one_hot_label
 
 _WITH_JSON = (*TABLES, ".json")
+_ILLUSTRATIONS = 10
+"""So few images beside Parquet shards are a logo or examples."""
 
 
 def open_path(
@@ -51,6 +53,17 @@ def _with_tables(
     """A folder's tables describe its images or, if it has none, are the data."""
     others = folder.left_out.get(NOT_IMAGES, ())
     inside = {folder.base / name: name for name in others if name.lower().endswith(_WITH_JSON)}
+    pictures = (
+        [name for table, _ in folder.read() for name in table["image"].to_pylist()]
+        if inside
+        else []
+    )
+    if len(pictures) <= _ILLUSTRATIONS and any(is_shard(path.name) for path in inside):
+        folder = replace(
+            folder,
+            read=lambda: iter(()),
+            left_out={**folder.left_out, "beside the shards": pictures},
+        )
     if next(folder.read(), None) is not None:
         if images:
             raise InputError(f"--images is for a table, but {folder.name} is a folder of images")

@@ -83,6 +83,10 @@ def choose_shards(tables: list[Path], wanted: str) -> list[Path]:
     return splits[chosen[0]]
 
 
+def is_shard(name: str) -> bool:
+    return _SHARD.search(name) is not None
+
+
 def is_visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
@@ -131,7 +135,7 @@ def _named_splits(folder: Path) -> dict[Path, str]:
 
 
 def _is_whole_table(name: str) -> bool:
-    return name.lower().endswith(TABLES) and not _SHARD.search(name)
+    return name.lower().endswith(TABLES) and not is_shard(name)
 
 
 def _is_split(train: Path, splits: dict[Path, str], folders: list[Path]) -> bool:

@@ -113,6 +113,19 @@ LAYOUTS = {
         images("train/{label}/{i}.png")
         | {"test/a/0.png": JUNK, "train.csv": lines("image,label", "train/{label}/{i}.png,{i}")},
     ),
+    "annotations beside the images": (
+        "labels/t.csv",
+        images("images/1.2.{i}.png")
+        | {"labels/t.csv": lines("uid,age,label", "1.2.{i},3{i},{label}")},
+    ),
+    "signed URLs": (
+        "t.csv",
+        images("a/P{i}.png") | {"t.csv": lines("url,label", "https://x.test/p{i}.png?s=1,{label}")},
+    ),
+    "ids that lost their zeros": (
+        "t.csv",
+        images("a/000{i}.png") | {"t.csv": lines("id,label", "{i},{label}")},
+    ),
     "a wrapper": (".", images("a/b/{label}/{i}.png")),
 }
 
@@ -131,6 +144,15 @@ def test_two_files_of_one_name_are_not_guessed_between(tmp_path):
     assert labels_by_picture(load(tmp_path / "t.csv", tmp_path / "scans")) == EXPECTED
 
 
+@pytest.mark.parametrize("cell", ["{i}", "/mnt/train/{i}.png"])
+def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path, cell):
+    table = {"train.csv": lines("id,label", cell + ",{label}")}
+    put(tmp_path, images("train/{i}.png") | images("test/{i}.png") | table)
+    (tmp_path / "train/3.png").unlink()
+    with pytest.raises(InputError, match=r"(?s)1 of the images.*3.*no such file"):
+        load(tmp_path / "train.csv")
+
+
 def test_a_table_of_numbers_beside_pictures_stays_one(tmp_path):
     put(tmp_path, images("plots/{i}.png") | {"t.csv": lines("rooms,label", "{i},{label}")})
     assert load(tmp_path / "t.csv").spec.kind == "rows"
@@ -139,6 +161,7 @@ def test_a_table_of_numbers_beside_pictures_stays_one(tmp_path):
 @pytest.mark.parametrize("as_struct", [True, False])
 def test_parquet_shards_hold_the_images_themselves(tmp_path, as_struct):
     (tmp_path / "data").mkdir()
+    put(tmp_path, {"logo.png": JUNK})
     features = {"info": {"features": {"label": {"names": LABELS[:3]}}}}
     shards = {
         "train-00000-of-00002": range(4),
