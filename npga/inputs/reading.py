@@ -30,7 +30,10 @@ class BrokenFilesError(InputError):
         heading = f"{len(faults):,} of the images cannot be read; mend them, or say --skip-broken"
         if is_all:
             heading, faults = "no image can be read, beginning with these", faults[:3]
-        super().__init__("\n  ".join([f"{heading}:", *faults]))
+        message = "\n  ".join([f"{heading}:", *faults])
+        if len(faults) == 1 and not is_all:
+            message = f"{faults[0]}; mend it, or say --skip-broken"
+        super().__init__(message)
         self.broken = broken
 
 

@@ -50,7 +50,10 @@ def make_dataset(
 
 
 def _decoders(x: Any, spec: InputSpec, rows: Array) -> Iterator[Callable[[], Array]]:
-    return (partial(next, to_batches(x[row : row + 1], spec, 1)) for row in rows.tolist())
+    def decode(row: int) -> Array:
+        return next(to_batches(x[row : row + 1], spec, 1))
+
+    return (partial(decode, row) for row in rows.tolist())
 
 
 def _spec_of(x: Any, names: Sequence[str] | None) -> InputSpec:

@@ -131,7 +131,7 @@ def test_a_skipped_row_leaves_the_others_their_numbers(tmp_path):
 def test_a_late_failure_leaves_the_old_output_and_nothing_else(tmp_path):
     (samples.write_folder(tmp_path / "pictures", 600) / "ring/zz.png").write_bytes(b"")
     (tmp_path / "out.npy").write_text("old")
-    assert "1 of the images" in refusal("encode", "shapes", "pictures", "--out", "out.npy")
+    assert "ring/zz.png" in refusal("encode", "shapes", "pictures", "--out", "out.npy")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.npy", "pictures"]
     assert (tmp_path / "out.npy").read_text() == "old"
 

@@ -149,7 +149,7 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path, cell):
     table = {"train.csv": lines("id,label", cell + ",{label}")}
     put(tmp_path, images("train/{i}.png") | images("test/{i}.png") | table)
     (tmp_path / "train/3.png").unlink()
-    with pytest.raises(InputError, match=r"(?s)1 of the images.*3.*no such file"):
+    with pytest.raises(InputError, match=r"3(.png)?: there is no such file"):
         load(tmp_path / "train.csv")
 
 

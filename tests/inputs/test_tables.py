@@ -262,3 +262,11 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(InputError, match=f"{name}.* cannot be read"):
         load_dataset(open_path(tmp_path / name, "train"), Columns())
+
+
+def test_a_long_table_is_parsed_once_for_training(tmp_path):
+    x, columns = samples.rows(3000)
+    path = samples.write_table(tmp_path / "t.csv", columns)
+    data = load_dataset(open_path(path, "train"), Columns(ignore=("angle", "size")))
+    path.unlink()
+    np.testing.assert_array_equal(data.some(data.spec, np.array([2999, 0])), x[[2999, 0]])

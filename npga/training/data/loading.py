@@ -2,8 +2,10 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,7 @@ from npga.errors import InputError
 from npga.inputs.cells import text
 from npga.inputs.groups import groups_in
 from npga.inputs.reading import Broken, BrokenFilesError, Reader, read_images
-from npga.inputs.sources import Columns, Source
+from npga.inputs.sources import CHUNK_ROWS, Columns, Source
 from npga.inputs.spec import Array, InputSpec, RowSpec
 from npga.machine import cache_folder, map_in_order
 from npga.training.data.copies import with_copies_grouped
@@ -41,11 +43,12 @@ def load_dataset(source: Source, asked: Columns, skip_broken: bool = False) -> D
 
 
 def _parsed_once(source: Source) -> Source:
-    """A table of text is gone through many times, so its cells are kept in a mapped file."""
+    """A long table of text is gone through many times, so its cells are kept in a mapped file."""
     schema = source.head.table.schema
-    if source.head.array is not None or set(schema.types) != {pa.string()}:
+    is_text = source.head.array is None and set(schema.types) == {pa.string()}
+    if not is_text or len(source.head) < CHUNK_ROWS:
         return source
-    with tempfile.TemporaryFile(dir=cache_folder("samples")) as file:
+    with _scratch() as file:
         with pa.ipc.new_stream(file, schema) as writer:
             for chunk in source.chunks():
                 writer.write(chunk.table.select(schema.names).cast(schema))
@@ -133,9 +136,20 @@ def _decoders(source: Source, spec: InputSpec, rows: Array) -> Iterator[Callable
 
 
 def _mapped(batches: Iterable[Array], shape: tuple[int, ...]) -> Array:
-    """The file has no name, so the system reclaims it however the process ends."""
-    with tempfile.TemporaryFile(dir=cache_folder("samples")) as file:
+    with _scratch() as file:
         for batch in batches:
             file.write(batch.tobytes())
         file.flush()
         return np.asarray(np.memmap(file, batch.dtype, "r")).reshape(-1, *shape)
+
+
+@contextmanager
+def _scratch() -> Iterator[IO[bytes]]:
+    """The file has no name, so the system reclaims it however the process ends."""
+    folder = cache_folder("samples")
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            yield file
+    except OSError as error:
+        error.filename = error.filename or str(folder)
+        raise
