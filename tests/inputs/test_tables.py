@@ -94,7 +94,7 @@ def test_columns_are_found_in_any_order_and_case(tmp_path):
         (CLEAN.replace("01", '"01').replace("NA", 'NA"'), {}, "row 1: .*line break"),
         ("a;label\n1.250;x\n2.500;y\n", {}, "row 1: .*decimals or thousands"),
         ("a\tlabel\n850\tx\n1.250\ty\n", {}, "row 2: .*decimals or thousands"),
-        (CLEAN, {"label": "width:continuous"}, "must name classes"),
+        (CLEAN, {"label": "width:periodic"}, "give the period"),
         ("a,label\n", {}, "no rows"),
         ("", {}, "empty"),
         (CLEAN.replace("NA", "é").encode("cp1252"), {}, "not UTF-8"),

@@ -101,6 +101,7 @@ def test_a_bare_session_gives_our_codes_from_standard_operators(store, images):
         "codes",
         "probabilities",
         "factor_gain",
+        "novelty",
     ]
     ours = npga.load(path.parent, precision="float32").encode(images)
     np.testing.assert_allclose(session.run(None, {"x": images})[0], ours, atol=1e-5)

@@ -107,8 +107,9 @@ class Distance:
 @dataclass(frozen=True)
 class Novelty:
     distance: Distance
+    rows: Array
     held_out: Tensor
-    """The distances of held-out rows, each from a fit that did not see it."""
+    """The distances of those rows, each from a fit that did not see it."""
     doubted_from: float
     """The quantile of those past which probabilities fall toward the classes' shares."""
 

@@ -53,8 +53,7 @@ def test_a_strong_feature_is_no_copy(strong):
 
 @pytest.mark.parametrize("label", [NOISE.round(1), (45 + 12 * NOISE).astype(int)])
 def test_a_measurement_is_not_taken_for_classes_unless_the_user_says_so(label):
-    with pytest.raises(InputError, match="continuous"):
-        load(label=label)
+    assert load(label=label).label.target.kind == "continuous"
     assert len(load(label=label, asked={"label": "label:discrete"}).label.target.classes) > 20
 
 
