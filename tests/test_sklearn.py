@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import npga
-from npga.sklearn import NPGA, NPGAClassifier, PretrainedEncoder
+from npga.sklearn import NPGA, NPGAClassifier, NPGARegressor, PretrainedEncoder
 from tests import samples
 from tests.processes import eventually, serving
 
@@ -20,7 +20,7 @@ QUICK = {"steps": 10, "units": 32, "search": False}
 
 
 @parametrize_with_checks(
-    [NPGA(steps=2, units=16, search=False), NPGAClassifier(steps=2, units=16, search=False)]
+    [kind(steps=2, units=16, search=False) for kind in (NPGA, NPGAClassifier, NPGARegressor)]
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -15,6 +15,7 @@ from npga.cli.options import (
     Images,
     ModelArgument,
     Models,
+    Novelty,
     Precision,
     SkipBroken,
     Split,
@@ -22,8 +23,7 @@ from npga.cli.options import (
 
 if TYPE_CHECKING:
     from npga.cli.terminal import Terminal
-    from npga.inputs.sources import Source
-    from npga.runtime.model import Model
+    from npga.runtime.bulk import Job
 
 Out = Annotated[Path, Option(help="A .npy, .parquet or .csv file.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster, or 'local'.")]
@@ -45,18 +45,20 @@ def encode(
 ) -> None:
     """Write the code of every sample to a file."""
     from npga.cli.terminal import Terminal
+    from npga.runtime.bulk import Job
 
     loaded = load_model(model, models, device, precision)
     code = loaded.code_output(part)
     with Terminal() as terminal:
         source = open_source(terminal, data, split, data_dir, images)
-        _write(terminal, loaded, source, skip_broken, code, out, ray)
+        _write(terminal, Job.bind(loaded, source, skip_broken), code, out, ray)
 
 
 def classify(
     model: ModelArgument,
     data: Data,
     out: Out,
+    novelty: Novelty = None,
     ray: Ray = None,
     images: Images = None,
     skip_broken: SkipBroken = False,
@@ -68,30 +70,24 @@ def classify(
 ) -> None:
     """Write the prediction for every sample to a file."""
     from npga.cli.terminal import Terminal
+    from npga.runtime.bulk import Job
 
     loaded = load_model(model, models, device, precision)
     with Terminal() as terminal:
         source = open_source(terminal, data, split, data_dir, images)
-        _write(terminal, loaded, source, skip_broken, None, out, ray)
+        _write(terminal, Job.bind(loaded, source, skip_broken, novelty), None, out, ray)
 
 
-def _write(
-    terminal: Terminal,
-    model: Model,
-    source: Source,
-    skip_broken: bool,
-    code: str | None,
-    out: Path,
-    ray: str | None,
-) -> None:
+def _write(terminal: Terminal, job: Job, code: str | None, out: Path, ray: str | None) -> None:
     """The graph's value `code` for each row or, without one, the predictions."""
     from npga.runtime import writers
-    from npga.runtime.bulk import Job, on_all_cores
+    from npga.runtime.bulk import on_all_cores
     from npga.runtime.cluster import on_cluster
     from npga.runtime.journal import journal_of
 
-    writers.check_out(out, source.files)
-    job, outputs = Job.bind(model, source, skip_broken), (code,) if code else model.readouts
+    model = job.model
+    writers.check_out(out, job.reader.source.files)
+    outputs = (code,) if code else model.readouts
     with journal_of(model, outputs, out) as journal:
         if journal:
             terminal.say(f"Resuming: an earlier run has done {len(journal):,} samples.")

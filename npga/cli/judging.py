@@ -17,6 +17,7 @@ from npga.cli.options import (
     Images,
     ModelArgument,
     Models,
+    Novelty,
     Precision,
     SkipBroken,
     Split,
@@ -41,6 +42,7 @@ def evaluate(
         Path | None, Option(metavar="FILE.html", help="Write a page, with the mistakes.")
     ] = None,
     factor: Factors = None,
+    novelty: Novelty = None,
     images: Images = None,
     skip_broken: SkipBroken = False,
     split: Split = "test",
@@ -49,10 +51,10 @@ def evaluate(
     precision: Precision = "auto",
     models: Models = STORE,
 ) -> None:
-    """Measure a model on labelled data."""
+    """Measure a model on labelled data, or how much of DATA it knows."""
     from npga.cli.terminal import Terminal
     from npga.evaluation.answering import answer
-    from npga.evaluation.figures import figures
+    from npga.evaluation.figures import by_label, figures
     from npga.evaluation.pages import evaluation_page
     from npga.inputs.names import listing
     from npga.runtime.bulk import Job
@@ -62,15 +64,23 @@ def evaluate(
         raise InputError(f"--report: {report} must end in .html")
     loaded = load_model(model, models, device, precision)
     with Terminal() as terminal, replacing(report) if report else nullcontext() as page:
-        job = Job.bind(loaded, open_source(terminal, data, split, data_dir, images), skip_broken)
+        source = open_source(terminal, data, split, data_dir, images)
+        job = Job.bind(loaded, source, skip_broken, novelty)
         terminal.begin(f"running {loaded.reference}", None)
         answers = answer(job, factor or (), terminal.count)
         say_skipped(terminal, job)
-        if lacking := sorted(answers.target.classes[len(loaded.manifest.classes) :]):
-            terminal.say(f"Counted as wrong, since the model has no such class: {listing(lacking)}")
+        own = {label.name: len(label.classes) for label in loaded.manifest.labels}
+        found = []
+        for each in answers:
+            classes = each.target.classes
+            if lacking := sorted(classes[own.get(each.target.name, len(classes)) :]):
+                terminal.say(
+                    f"Counted as wrong, since the model has no such class: {listing(lacking)}"
+                )
+            found.append(figures(each) | {"unknown_classes": lacking[:100]})
         if page:
             page.write(evaluation_page(job, answers))
-    result = figures(answers) | {"unknown_classes": lacking[:100]} | _identity(loaded)
+    result = by_label(answers, found) | _identity(loaded)
     print(json.dumps(result) if as_json else tables.evaluation(result))
 
 
@@ -84,6 +94,7 @@ def compare(
         str | None,
         Option(metavar="COL|folder", help="Samples that err together.  [default: as in training]"),
     ] = None,
+    novelty: Novelty = None,
     images: Images = None,
     skip_broken: SkipBroken = False,
     split: Split = "test",
@@ -101,7 +112,7 @@ def compare(
     pair = [load_model(model, models, device, precision) for model in (first, second)]
     with Terminal() as terminal:
         source = open_source(terminal, data, split, data_dir, images)
-        jobs, answers = [Job.bind(model, source, skip_broken) for model in pair], []
+        jobs, answers = [Job.bind(model, source, skip_broken, novelty) for model in pair], []
         group = group_column(jobs, group)
         for job in jobs:
             terminal.begin(f"running {job.model.reference}", None)

@@ -25,6 +25,10 @@ Images = Annotated[
 SkipBroken = Annotated[
     bool, Option("--skip-broken", help="Go on past unreadable images, and list them.")
 ]
+Novelty = Annotated[
+    float | None,
+    Option(metavar="0..1", help="A sample is known up to this novelty.  [default: 0.95]"),
+]
 Split = Annotated[str, Option(help="Which split of a named set, or of a folder of splits.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(envvar="NPGA_DEVICE")]
 Precision = Annotated[

@@ -1,12 +1,16 @@
 """npga models, promote and delete."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from npga.cli.options import STORE, Models
+from npga.cli.tables import headline
 from npga.errors import ModelError
+
+if TYPE_CHECKING:
+    from npga.store.manifest import Manifest
 
 
 def models(models: Models = STORE) -> None:
@@ -18,20 +22,16 @@ def models(models: Models = STORE) -> None:
     names, default = store.names(), _chosen(store.default)
     if not names:
         print(f"There are no models in {models}. Make one with npga train or npga demo.")
+    width = max(map(len, names), default=0) + 4
     for name in names:
         current = _chosen(store.current, name)
         for version in store.versions(name):
             marks = ["current", *["default"] * (name == default)] if version == current else []
             try:
-                found = read_manifest(store.folder(name, version))
-                about = (
-                    f"{found.config['recipe']['encoder']:6} {found.units:5} units  "
-                    f"held-out accuracy {found.metrics['accuracy']:.2%}  {found.fingerprint}"
-                )
+                about = _about(read_manifest(store.folder(name, version)))
             except ModelError as error:
                 about = error.detail
-            reference = f"{name}:{version}".ljust(max(map(len, names)) + 4)
-            print(f"{reference} {about}  {', '.join(marks)}".rstrip())
+            print(f"{f'{name}:{version}':{width}} {about}  {', '.join(marks)}".rstrip())
 
 
 def promote(
@@ -62,6 +62,17 @@ def delete(
     name, version = parse_reference(model)
     for deleted in Store(models).delete(name, version):
         print(f"deleted {name}:{deleted}")
+
+
+def _about(manifest: Manifest) -> str:
+    figure = f"held-out {headline(manifest.metrics)}"
+    if not manifest.label:
+        figure = "no label" if manifest.outputs[1:] else "as published"
+    cost = f"{manifest.cost.ms:.3g} ms" if manifest.cost else ""
+    return (
+        f"{manifest.config['recipe']['encoder']:10} {manifest.units:5} units  {cost:>10}  "
+        f"{figure:35}  {manifest.fingerprint}"
+    )
 
 
 def _chosen[T](choose: Callable[..., T], *arguments: str) -> T | None:

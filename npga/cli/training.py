@@ -95,6 +95,8 @@ def train(
     name = check_name(name or _name_from(data))
     columns = _given(factors=factor, group=group, ignore=ignore, features=feature)
     columns |= {"label": label[0], "more_labels": label[1:]} if label else {}
+    if no_label and one_class:
+        raise InputError("--no-label and --one-class cannot go together")
     if no_label or one_class:
         columns["unlabelled"] = "one-class" if one_class else "no-label"
     if backbone and not encoder and read_config(config).recipe.get("encoder") not in ON_BACKBONES:

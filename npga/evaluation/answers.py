@@ -8,6 +8,8 @@ import numpy as np
 
 from npga.inputs.spec import Array, Target
 
+FAMILIARITY = Target(name="", classes=("known", "unknown"))
+"""What a model with no label is judged on. Every sample is taken to be known."""
 _QUARTERS = 4
 
 
@@ -52,12 +54,25 @@ class Answers:
     truth: Array
     predicted: Array
     confidence: Array | None = None
-    """The probability of the predicted class."""
+    """The probability of the predicted class. For FAMILIARITY, the novelty."""
     factors: Mapping[str, Levels] = field(default_factory=dict)
     factor_errors: Mapping[str, Array] = field(default_factory=dict)
     """Of the model's readout of each factor. NaN where the truth is missing."""
     unknown: Array | None = None
     """Whether the model took the sample for something new."""
+
+    @classmethod
+    def of_novelty(
+        cls,
+        rows: Array,
+        novelty: Array,
+        most: float,
+        factors: Mapping[str, Levels],
+        factor_errors: Mapping[str, Array],
+    ) -> Answers:
+        """A sample is known up to the novelty `most`."""
+        truth, unknown = np.zeros(len(rows)), novelty > most
+        return cls(FAMILIARITY, rows, truth, 1 * unknown, novelty, factors, factor_errors, unknown)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,6 +80,8 @@ class Answers:
     @property
     def figure(self) -> str:
         """The name of the mean of `scores`."""
+        if self.target == FAMILIARITY:
+            return "unknown"
         return "accuracy" if self.target.classes else "mean_absolute_error"
 
     @cached_property
@@ -73,12 +90,14 @@ class Answers:
 
     @cached_property
     def scores(self) -> Array:
-        return 1 - self.errors if self.target.classes else self.errors
+        return 1 - self.errors if self.figure == "accuracy" else self.errors
 
     @cached_property
     def classes(self) -> dict[str, Array]:
         """The samples of each class that has any."""
-        return Levels.of_values(self.target, self.truth).members() if self.target.classes else {}
+        if self.figure != "accuracy":
+            return {}
+        return Levels.of_values(self.target, self.truth).members()
 
     def on(self, rows: Array) -> Answers:
         """Those for some of the rows."""

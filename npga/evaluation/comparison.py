@@ -10,11 +10,11 @@ import numpy as np
 
 from npga.errors import InputError
 from npga.evaluation.answers import Answers
-from npga.evaluation.figures import cells, ordered, worst_cell
+from npga.evaluation.figures import by_label, cells, ordered, worst_cell
 from npga.evaluation.samples import names_of
 from npga.inputs.groups import groups_in
-from npga.inputs.names import find_columns, in_order
-from npga.inputs.spec import Array, Frozen
+from npga.inputs.names import find_columns, fold, in_order
+from npga.inputs.spec import Array, Frozen, Target
 from npga.runtime.bulk import Job, Task
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -41,29 +41,65 @@ def group_column(jobs: Sequence[Job], asked: str | None) -> str | None:
     return next((name for name, role in roles if role == "group" and name in present), None)
 
 
-def compare(jobs: Sequence[Job], answers: Sequence[Answers], group: str | None) -> dict[str, Any]:
+def compare(
+    jobs: Sequence[Job], answers: Sequence[Sequence[Answers]], group: str | None
+) -> dict[str, Any]:
+    """Each label that both models have by name, or else their first ones."""
+    firsts, seconds = answers
+    pairs = [(a, b) for a in firsts for b in seconds if fold(a.target.name) == fold(b.target.name)]
+    pairs = pairs or [(firsts[0], seconds[0])]
+    groups = groups_in(jobs[0].reader.source, group) if group else None
+    found = [{"group": group} | _compare(jobs, pair, groups) for pair in pairs]
+    return by_label([first for first, _ in pairs], found)
+
+
+def sample_ms(job: Job) -> float:
+    """To decode and run one of the first samples. The least of several runs is the work's own."""
+    reader = job.reader
+    chunk = next(
+        reader.source.head.slices(_TIMED_IMAGES if job.model.spec.kind == "images" else 1024)
+    )
+    task = Task(chunk, np.ones(len(chunk), bool), job.model.readouts)
+    return 1e3 * min(timeit.repeat(lambda: job.run(task), number=1, repeat=4)) / len(chunk)
+
+
+def _compare(
+    jobs: Sequence[Job], answers: Sequence[Answers], groups: Array | None
+) -> dict[str, Any]:
     """On the samples that both models could read."""
     rows = np.intersect1d(answers[0].rows, answers[1].rows)
     first, second = (each.on(rows) for each in answers)
-    if not len(rows) or not np.array_equal(
+    if not len(rows):
+        raise InputError("there is no labelled sample that both models can read")
+    if _kind(first.target) != _kind(second.target) or not np.array_equal(
         _named(first, first.truth), _named(second, second.truth)
     ):
-        labels = " and ".join(repr(each.target.name) for each in answers)
-        raise InputError(f"the models predict different things: {labels}")
-    groups = groups_in(jobs[0].reader.source, group)[rows] if group else rows
+        labels = (
+            f"{a.target.name!r} ({_kind(a.target)})" if a.target.name else "no label"
+            for a in answers
+        )
+        raise InputError(f"the models predict different things: {' and '.join(labels)}")
     own = (
-        set(a.target.classes[: len(j.model.manifest.classes)])
-        for a, j in zip(answers, jobs, strict=True)
+        {
+            name
+            for label in job.model.manifest.labels
+            if label.name == each.target.name
+            for name in label.classes
+        }
+        for each, job in zip(answers, jobs, strict=True)
     )
     gains = first.errors - second.errors
     changed = np.flatnonzero(_named(first, first.predicted) != _named(second, second.predicted))
     changed = changed[np.argsort(gains[changed], kind="stable")]
     return {
+        "label": first.target.name or None,
         "count": len(rows),
-        "group": group,
-        **_changes(first, second, groups, set.intersection(*own)),
-        "better": int((gains > 0).sum()),
-        "worse": int((gains < 0).sum()),
+        **_changes(first, second, rows if groups is None else groups[rows], set.intersection(*own)),
+        **(
+            {"better": int((gains > 0).sum()), "worse": int((gains < 0).sum())}
+            if first.target.name
+            else {}
+        ),
         "changed": [
             {
                 "name": name,
@@ -77,16 +113,6 @@ def compare(jobs: Sequence[Job], answers: Sequence[Answers], group: str | None) 
     }
 
 
-def sample_ms(job: Job) -> float:
-    """To decode and run one of the first samples. The least of several runs is the work's own."""
-    reader = job.reader
-    chunk = next(
-        reader.source.head.slices(_TIMED_IMAGES if job.model.spec.kind == "images" else 1024)
-    )
-    task = Task(chunk, np.ones(len(chunk), bool), job.model.readouts)
-    return 1e3 * min(timeit.repeat(lambda: job.run(task), number=1, repeat=4)) / len(chunk)
-
-
 def _changes(first: Answers, second: Answers, groups: Array, shared: set[str]) -> dict[str, Any]:
     """`shared` is the classes that both models have."""
     is_share = bool(first.target.classes)
@@ -98,7 +124,7 @@ def _changes(first: Answers, second: Answers, groups: Array, shared: set[str]) -
     everyone = np.arange(len(first))
     found = {first.figure: on(everyone)}
     classes = {name: on(first.classes[name]) for name in in_order(first.classes)}
-    if is_share:
+    if classes:
         sizes = np.bincount(truth := first.truth.astype(int))
         found["balanced_accuracy"] = on(everyone, 1 / sizes[truth])
         if (both := shared & classes.keys()) and len(both) < len(classes):
@@ -166,6 +192,10 @@ def _worst_cells(
             members = dict(cells(answers))[label, factor, value]
             found[f"worst_cell ({label}, {factor} {value})"] = on(members)
     return found
+
+
+def _kind(target: Target) -> str:
+    return target.kind + (f"={target.period:g}" if target.period else "")
 
 
 def _named(answers: Answers, values: Array) -> Array:

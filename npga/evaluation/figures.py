@@ -1,6 +1,6 @@
 """The figures of a model's answers, as `npga evaluate --json` gives them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +13,7 @@ from npga.inputs.spec import Array
 
 def figures(answers: Answers) -> dict[str, Any]:
     found = _on(answers, np.arange(len(answers)))
-    if answers.target.classes:
+    if answers.classes:
         found["balanced_accuracy"] = fmean(
             answers.scores[m].mean() for m in answers.classes.values()
         )
@@ -28,6 +28,12 @@ def figures(answers: Answers) -> dict[str, Any]:
         "factor_errors": {name: _mean(errors) for name, errors in answers.factor_errors.items()},
         "unknown": _mean(answers.unknown),
     }
+
+
+def by_label(answers: Sequence[Answers], found: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """What was found for the first label and, if there are several, under `labels` for each."""
+    labels = {each.target.name: own for each, own in zip(answers, found, strict=True)}
+    return found[0] | ({"labels": labels} if found[1:] else {})
 
 
 def per_class(answers: Answers) -> dict[str, dict[str, Any]]:
@@ -63,7 +69,10 @@ def ordered(levels: Levels) -> Mapping[str, Array]:
 
 
 def _on(answers: Answers, members: Array) -> dict[str, Any]:
-    return {answers.figure: _mean(answers.scores[members]), "count": len(members)}
+    found = {answers.figure: _mean(answers.scores[members]), "count": len(members)}
+    return (
+        found if answers.unknown is None else found | {"unknown": _mean(answers.unknown[members])}
+    )
 
 
 def _mean(values: Array | None) -> float | None:

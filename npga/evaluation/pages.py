@@ -25,9 +25,7 @@ _MISTAKES = 120
 class Mistake:
     name: str
     picture: str | None
-    truth: str
-    predicted: str
-    probability: float | None
+    caption: str
 
 
 def template(package: str, name: str) -> jinja2.Template:
@@ -42,29 +40,30 @@ def template(package: str, name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def evaluation_page(job: Job, answers: Answers) -> bytes:
-    worst = answers.worst_first()
-    rows = answers.rows[shown := worst[:_MISTAKES]]
-    pixels = pixels_of(job, rows) if job.model.spec.kind == "images" else None
+def evaluation_page(job: Job, answers: Sequence[Answers]) -> bytes:
+    def with_mistakes(each: Answers) -> dict[str, Any]:
+        worst = each.worst_first()
+        rows = each.rows[shown := worst[: _MISTAKES // len(answers)]]
+        pixels = pixels_of(job, rows) if job.model.spec.kind == "images" else None
+        gallery = mistakes(each, shown, names_of(job, rows), pixels)
+        return about(each) | {"mistakes": gallery, "wrong": len(worst)}
+
     page = template("npga.evaluation", "evaluation.html.jinja").render(
-        about(answers),
-        model=job.model,
-        data=job.reader.source.name,
-        mistakes=mistakes(answers, shown, names_of(job, rows), pixels),
-        wrong=len(worst),
+        labels=list(map(with_mistakes, answers)), job=job, data=job.reader.source.name
     )
     return page.encode()
 
 
 def about(answers: Answers) -> dict[str, Any]:
-    """What a page says without showing any sample."""
-    has_classes = bool(answers.target.classes)
+    """What a page says of one label without showing any sample."""
+    is_small = answers.classes and len(answers.target.classes) <= _MATRIX_CLASSES
     return {
-        "label": answers.target,
+        "target": answers.target,
+        "figure": answers.figure,
         "figures": figures(answers),
-        "matrix": _matrix(answers) if 0 < len(answers.target.classes) <= _MATRIX_CLASSES else None,
-        "taken_for": _taken_for(answers) if has_classes else None,
-        "scatter": None if has_classes else _scatter(answers),
+        "matrix": _matrix(answers) if is_small else None,
+        "taken_for": _taken_for(answers),
+        "scatter": None if answers.target.classes else _scatter(answers),
     }
 
 
@@ -73,14 +72,20 @@ def mistakes(
 ) -> list[Mistake]:
     return [
         Mistake(
-            names[i],
-            None if pixels is None else data_uri(pixels[i]),
-            answers.spelled(answers.truth[sample]),
-            answers.spelled(answers.predicted[sample]),
-            None if answers.confidence is None else answers.confidence[sample],
+            names[i], None if pixels is None else data_uri(pixels[i]), _caption(answers, sample)
         )
         for i, sample in enumerate(samples)
     ]
+
+
+def _caption(answers: Answers, sample: int) -> str:
+    truth, predicted = answers.truth[sample], answers.predicted[sample]
+    if answers.confidence is None:
+        return f"{truth:.6g}, taken for {predicted:.4g}"
+    if answers.figure == "unknown":
+        return f"novelty {answers.confidence[sample]:.3f}"
+    said = f"{answers.spelled(predicted)} ({answers.confidence[sample]:.0%})"
+    return f"{answers.spelled(truth)}, taken for {said}"
 
 
 def _matrix(answers: Answers) -> dict[str, list[tuple[int, float]]]:
@@ -105,8 +110,9 @@ def _taken_for(answers: Answers) -> dict[str, list[tuple[str, int]]]:
 def _scatter(answers: Answers) -> dict[str, Any]:
     """Predictions against the truth, in a 100 x 100 box."""
     points = np.stack([answers.truth, answers.predicted], axis=1)[:: -(-len(answers) // _POINTS)]
-    if answers.target.period:
-        points %= answers.target.period
+    if period := answers.target.period:  # Each is drawn on the turn that is nearest the truth.
+        points %= period
+        points[:, 1] -= period * np.round((points[:, 1] - points[:, 0]) / period)
     low, high = points.min(), points.max()
     placed = 2 + 96 * (points - low) / (high - low or 1)
     return {"points": placed.round(1).tolist(), "low": low, "high": high}

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from npga.errors import InputError
-from npga.inputs.names import listing
+from npga.inputs.names import LABEL_NAMES, fold, listing
 from npga.inputs.spec import Array, Frozen, optional
 from npga.inputs.values import Notation
 
@@ -108,6 +108,12 @@ class Source:
     @property
     def names(self) -> list[str]:
         return list(self.head.table.schema.names)
+
+    @property
+    def label_columns(self) -> list[str]:
+        """Those that the source or their names say are a label."""
+        own = self.columns.label
+        return [own] if own else [name for name in self.names if fold(name) in LABEL_NAMES]
 
     @property
     def notes(self) -> list[str]:

@@ -13,11 +13,11 @@ from npga.inputs.cells import text
 from npga.inputs.names import is_identifier, may_count_rows
 from npga.inputs.reading import Broken, BrokenFilesError, Reader
 from npga.inputs.sources import Chunk, Source
-from npga.inputs.spec import Array
+from npga.inputs.spec import Array, Target
 from npga.machine import map_in_order
 from npga.runtime.journal import Journal, sample_keys
 from npga.runtime.model import Model
-from npga.runtime.predictions import predicted_values, split_outputs, with_known
+from npga.runtime.predictions import check_novelty, predicted_values, split_outputs, with_known
 from npga.store.manifest import KNOWN, factor_output, more_output
 
 _OUR_COLUMNS = re.compile(r"code(_\d+)?|probability_.*")
@@ -65,9 +65,13 @@ class Job:
     broken: Broken = field(default_factory=dict)
     """What has been found so far."""
     novelty: float = KNOWN
+    """The most at which a sample is called known."""
 
     @classmethod
-    def bind(cls, model: Model, source: Source, skip_broken: bool = False) -> Job:
+    def bind(
+        cls, model: Model, source: Source, skip_broken: bool = False, novelty: float | None = None
+    ) -> Job:
+        most = check_novelty(model.manifest, novelty)
         reader, roles = Reader.bind(source, model.spec), model.manifest.roles
         files = reader.columns if model.spec.kind == "images" else ()
         named = (
@@ -76,7 +80,7 @@ class Job:
             if roles.get(name) == "identifier"
             or (name not in reader.columns and (is_identifier(name) or may_count_rows(name)))
         )
-        return cls(model, reader, tuple(dict.fromkeys([*files, *named])), skip_broken)
+        return cls(model, reader, tuple(dict.fromkeys([*files, *named])), skip_broken, novelty=most)
 
     def results(
         self,
@@ -117,15 +121,15 @@ class Job:
         labels, factors, others = split_outputs(manifest, result.outputs)
         columns: dict[str, Any] = {}
         if manifest.label:
-            columns["label"] = predicted_values(manifest.label, labels[0])
+            columns["label"] = _predicted(manifest.label, labels[0])
         if manifest.classes:
             columns["probability"] = labels[0].max(axis=1)
             for name, column in zip(manifest.classes, labels[0].T, strict=True):
                 columns[f"probability_{name}"] = column
         for label, output in zip(manifest.labels, labels, strict=True) if labels[1:] else ():
-            columns[more_output(label.name)] = predicted_values(label, output)
+            columns[more_output(label.name)] = _predicted(label, output)
         for factor, output in zip(manifest.factors, factors, strict=True):
-            columns[factor_output(factor.name)] = predicted_values(factor, output)
+            columns[factor_output(factor.name)] = _predicted(factor, output)
         further = {
             name: _as_column(each) for name, each in with_known(others, self.novelty).items()
         }
@@ -154,6 +158,11 @@ class Job:
             for key in self.keys
         }
         return pa.record_batch({"row": rows} | keys | origin | results)
+
+
+def _predicted(target: Target, output: Array) -> list[str] | Array:
+    """A number stays float32, which a CSV file spells without spurious digits."""
+    return predicted_values(target, output) if target.classes else output
 
 
 def _as_column(output: Array) -> pa.Array:

@@ -18,6 +18,7 @@ from npga.errors import InputError
 from npga.inputs.arrays import npy_header
 from npga.inputs.spec import Array
 from npga.store.files import replacing
+from npga.store.manifest import NOVELTY
 
 type Write = Callable[[pa.RecordBatch], None]
 _ROW_GROUP_BYTES = 1 << 23
@@ -86,24 +87,30 @@ def _csv(stack: ExitStack, file: IO[bytes], _path: Path, first: pa.RecordBatch) 
 
 
 def _npy(stack: ExitStack, file: IO[bytes], path: Path, first: pa.RecordBatch) -> Write:
-    """The codes, or the probabilities in the manifest's class order."""
+    """The codes, the probabilities in the manifest's class order, or one number for each row."""
     names = first.schema.names
-    kept = ["code"] if "code" in names else [n for n in names if n.startswith("probability_")]
+    wide = [name for name in names if name == "code" or name.startswith("probability_")]
     index = stack.enter_context(replacing(_index_of(path)))
-    append_index = _csv(stack, index, path, first.drop_columns(kept))
+    append_index = _csv(stack, index, path, first.drop_columns(wide))
     rows = 0
+
+    def values_of(table: pa.RecordBatch) -> Array:
+        if "code" in names:
+            return _matrix(table["code"])
+        if wide:
+            return np.stack([table[name] for name in wide], axis=1)
+        return np.asarray(table["label" if "label" in names else NOVELTY], np.float32)
 
     def append(table: pa.RecordBatch) -> None:
         nonlocal rows
-        columns = [table[name] for name in kept]
-        matrix = _matrix(*columns) if "code" in names else np.stack(columns, axis=1)
-        rows += len(matrix)
+        values = values_of(table)
+        rows += len(values)
         file.seek(0)
-        file.write(npy_header((rows, matrix.shape[1]), matrix.dtype))
+        file.write(npy_header((rows, *values.shape[1:]), values.dtype))
         file.seek(0, 2)
-        file.write(matrix.data)
+        file.write(values.data)
         file.flush()  # A full disk must show before the index takes its place.
-        append_index(table.drop_columns(kept))
+        append_index(table.drop_columns(wide))
 
     return append
 

@@ -11,9 +11,7 @@ from npga.errors import InputError
 from npga.inputs.cells import count_cells, holds_images, parse_numbers, text
 from npga.inputs.folders import SUBFOLDER
 from npga.inputs.names import (
-    LABEL_NAMES,
     find_columns,
-    fold,
     is_identifier,
     listing,
     may_count_rows,
@@ -81,7 +79,7 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
     if group is None and source.columns.group and source.columns.group not in given:
         group = claim(source.columns.group, "group")
 
-    for name in _label_columns(source) if asked.unlabelled else ():
+    for name in source.label_columns if asked.unlabelled else ():
         given.setdefault(name, "ignored")
     if asked.unlabelled and asked.label:
         claim(_parse(source, asked.label)[0], "ignored")
@@ -147,7 +145,7 @@ def _read_labels(source: Source, asked: Columns) -> list[Observed]:
         return [_read_label(source, each) for each in typed]
     if asked.label and asked.unlabelled == "no-label":
         raise InputError("--no-label and --label cannot go together")
-    found = [_parse(source, asked.label)[0]] if asked.label else _label_columns(source)
+    found = [_parse(source, asked.label)[0]] if asked.label else source.label_columns
     for name in set(found) - set(asked.ignore) if asked.unlabelled == "one-class" else ():
         if len(classes := Classes.read(source, name, None).target.classes) > 1:
             raise InputError(
@@ -172,14 +170,8 @@ def _read_label(source: Source, typed: str) -> Observed:
     )
 
 
-def _label_columns(source: Source) -> list[str]:
-    """Those that the source or their names say are a label."""
-    own = source.columns.label
-    return [own] if own else [name for name in source.names if fold(name) in LABEL_NAMES]
-
-
 def _find_label(source: Source) -> str:
-    if len(found := _label_columns(source)) != 1:
+    if len(found := source.label_columns) != 1:
         raise InputError(
             f"say with --label which column is the label: {listing(found or source.names)}; "
             "or train without one, with --no-label or --one-class"

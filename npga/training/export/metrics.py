@@ -27,7 +27,7 @@ def metrics(ensemble: Ensemble) -> dict[str, Any]:
         found["tracking"] = {
             factor.target.name: tracking(data.label, factor) for factor in data.factors
         }
-        answers = held_out_answers(ensemble)
+        answers = held_out_answers(ensemble)[0]
         found |= (
             {"per_class": per_class(answers), "worst_cell": worst_cell(answers)}
             if answers.classes

@@ -1,6 +1,7 @@
 """What the validation fits said of the samples that they had not seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from npga.evaluation.answers import Answers, Levels
 from npga.inputs.spec import Array
 from npga.runtime.writers import as_csv
+from npga.store.manifest import KNOWN
 from npga.training.ensemble import Ensemble
 
 _FAR = 6
@@ -17,17 +19,31 @@ _SURE = (0.5, 0.9)
 """The least and the most confidence that is asked of the model."""
 
 
-def held_out_answers(ensemble: Ensemble) -> Answers:
-    label = ensemble.predictions[0].of(ensemble.predictions[0].rows)
-    target, factors = label.observed.target, ensemble.main.context.data.factors
-    return Answers(
-        target,
-        label.rows,
-        label.values,
-        label.observed.decode(label.predicted),
-        label.predicted.amax(dim=1).numpy() if target.classes else None,
-        {f.target.name: Levels.of_values(f.target, f.values[label.rows]) for f in factors},
-    )
+def held_out_answers(ensemble: Ensemble) -> list[Answers]:
+    """For each label that has any. With no label, how familiar each sample was."""
+    data = ensemble.main.context.data
+
+    def factors_on(rows: Array) -> dict[str, Levels]:
+        return {f.target.name: Levels.of_values(f.target, f.values[rows]) for f in data.factors}
+
+    if not data.has_label:
+        order, distances = np.argsort(ensemble.novelty.rows), ensemble.novelty.held_out.numpy()
+        rows = ensemble.novelty.rows[order]
+        novelty = np.searchsorted(np.sort(distances), distances[order]) / len(rows)
+        return [Answers.of_novelty(rows, novelty, KNOWN, factors_on(rows), {})]
+    labels = (each.of(each.rows) for each in ensemble.predictions[: len(data.labels)])
+    return [
+        Answers(
+            label.observed.target,
+            label.rows,
+            label.values,
+            label.observed.decode(label.predicted),
+            label.predicted.amax(dim=1).numpy() if label.observed.target.classes else None,
+            factors_on(label.rows),
+        )
+        for label in labels
+        if len(label.rows)
+    ]
 
 
 def suspects(answers: Answers) -> Array:
@@ -37,6 +53,8 @@ def suspects(answers: Answers) -> Array:
     that class's own samples. A number must be off by several times the usual error.
     """
     worst = answers.worst_first()
+    if answers.figure == "unknown":
+        return worst
     if answers.confidence is None:
         return np.asarray(worst[answers.errors[worst] > _FAR * np.median(answers.errors)])
     classes, size = answers.truth.astype(int), len(answers.target.classes)
@@ -47,11 +65,22 @@ def suspects(answers: Answers) -> Array:
     )
 
 
-def as_table(answers: Answers, name_of: Callable[[int], str]) -> bytes:
-    columns: dict[str, Any] = {"sample": list(map(name_of, answers.rows.tolist()))}
-    for name, values in (("label", answers.truth), ("predicted", answers.predicted)):
-        columns[name] = list(map(answers.spelled, values)) if answers.target.classes else values
-    if answers.confidence is not None:
-        columns["probability"] = answers.confidence
-    columns["likely_mislabelled"] = np.isin(np.arange(len(answers)), suspects(answers))
+def as_table(labels: Sequence[Answers], name_of: Callable[[int], str]) -> bytes:
+    """The columns of each label after the first end in its name."""
+    rows = reduce(np.union1d, (answers.rows for answers in labels))
+    columns: dict[str, Any] = {"sample": list(map(name_of, rows.tolist()))}
+    for answers in labels:
+        places = pa.array(np.searchsorted(answers.rows, rows), mask=~np.isin(rows, answers.rows))
+        suffix = "" if answers is labels[0] else f"_{answers.target.name}"
+        columns |= {f"{n}{suffix}": pa.array(c).take(places) for n, c in _columns(answers).items()}
     return as_csv(pa.record_batch(columns))
+
+
+def _columns(answers: Answers) -> dict[str, Any]:
+    if answers.figure == "unknown":
+        return {"novelty": answers.confidence, "known": answers.predicted == 0}
+    columns: dict[str, Any] = {"label": answers.truth, "predicted": answers.predicted}
+    if answers.target.classes:
+        columns = {name: list(map(answers.spelled, values)) for name, values in columns.items()}
+        columns["probability"] = answers.confidence
+    return columns | {"likely_mislabelled": np.isin(np.arange(len(answers)), suspects(answers))}

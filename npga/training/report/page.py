@@ -26,49 +26,56 @@ _POINTS = 500
 _PROBE_ROWS = 1000
 _SUSPECTS = 48
 _FILTERS = 24
+_PAIRS = 20
 
 
 def render_report(ensemble: Ensemble, manifest: Manifest) -> dict[str, bytes]:
     """The page that is served, and the owner's files, which may hold samples and their names."""
     template = pages.template("npga.training.report", "report.html.jinja")
     data, answers = ensemble.main.context.data, held_out_answers(ensemble)
-    shared = pages.about(answers) | {
+    labels = list(map(pages.about, answers))
+    shared = {
         "manifest": manifest,
         "members": [_member(member) for member in ensemble.members],
-        "targets": [observed.target for observed in data.targets],
+        "targets": [observed.target for observed in data.targets if observed.target.name],
+        "most_pairs": _PAIRS,
     }
-    private = {
-        "suspects": _suspects(data, answers),
-        "labelled": int(data.label.known.sum()),
-        "filters": _filters(ensemble.main),
-    }
+    labelled = {each.target.name: int(each.known.sum()) for each in data.labels}
+    private = [
+        said | {"suspects": _suspects(data, each), "labelled": labelled[each.target.name]}
+        for said, each in zip(labels, answers, strict=True)
+    ]
     return {
-        SUMMARY: template.render(shared, suspects=None, filters=[]).encode(),
-        REPORT: template.render(shared | private).encode(),
+        SUMMARY: template.render(shared, labels=labels, filters=[]).encode(),
+        REPORT: template.render(shared, labels=private, filters=_filters(ensemble.main)).encode(),
         PREDICTIONS: as_table(answers, data.name_of),
     }
 
 
 def _member(member: Member) -> dict[str, Any]:
-    fold, targets = member.validation.folds[0], member.context.data.targets
+    fold = member.validation.folds[0]
+    named = [each for each in member.predictions if each.observed.target.name]
     return {
         "record": member.record,
         "curves": list(_curves(member)),
-        "latents": list(_latents(fold, targets)),
+        "latents": list(_latents(fold, member.context.data.targets)),
         "separation": {
-            name: [_part_error(fold, part, observed) for observed in targets]
+            name: [_part_error(fold, part, each.observed) for each in named]
             for name, part in fold.network.parts.items()
         },
-        "errors": [each.error if len(each.rows) else None for each in member.predictions],
+        "errors": [each.error if len(each.rows) else None for each in named],
     }
 
 
 def _curves(member: Member) -> Iterator[figures.Curve]:
-    if losses := member.final.history.losses:
-        yield figures.curve("Reconstruction loss for a row", [np.array(losses)[:, [0, 1]]], ".3g")
-        yield figures.curve("Guidance loss for a row", [np.array(losses)[:, [0, 2]]], ".3g")
-    if errors := [np.array(f.history.errors) for f in member.validation.folds if f.history.errors]:
-        yield figures.curve("Held-out error of a ridge probe", errors, ".1%")
+    data, losses = member.context.data, np.array(member.final.history.losses).reshape(-1, 3)
+    for column, name in enumerate(("Reconstruction", "Guidance"), 1):
+        if losses[:, column].any():
+            yield figures.curve(f"{name} loss for a row", [losses[:, [0, column]]], ".3g")
+    errors = [np.array(f.history.errors) for f in member.validation.folds if f.history.errors]
+    if errors and data.has_label:
+        style = ".1%" if data.label.target.classes else ".4g"
+        yield figures.curve("Held-out error of a ridge probe", errors, style)
 
 
 def _sides(fold: Fold, observed: Observed, most: int) -> list[tuple[torch.Tensor, Array]]:
@@ -87,7 +94,7 @@ def _latents(fold: Fold, targets: tuple[Observed, ...]) -> Iterator[dict[str, An
     for index, head in fold.network.heads.items():
         observed = targets[index]
         (seen, values), (unseen, held_values) = _sides(fold, observed, _POINTS)
-        if len(seen) < 2:
+        if len(seen) < 2 or not observed.target.name:
             continue
         latent = torch.cat([seen, unseen])[:, head.part]
         if recipe.steps and recipe.alpha and recipe.beta:

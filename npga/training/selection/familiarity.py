@@ -30,7 +30,9 @@ def fit_novelty(context: Context, final: Fold, validation: Result) -> Novelty:
         fitted(fold.rows.train)(description(inputs, rows))
         for fold, rows in zip(validation.folds, held_out, strict=True)
     ])  # fmt: skip
-    novelty = Novelty(fitted(final.rows.train), np.concatenate(held_out), distances, _EARLIEST_DOUBT)
+    novelty = Novelty(
+        fitted(final.rows.train), np.concatenate(held_out), distances, _EARLIEST_DOUBT
+    )
     if not label.target.classes:
         return novelty
     # Where a rare class is also the odd-looking one, early doubt would hand it to the common one.
