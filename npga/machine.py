@@ -54,13 +54,15 @@ def _quotas(root: Path) -> Iterator[int]:
                 yield math.ceil(quota / period)
 
 
-def map_in_order[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Map on all cores, reading only a few items ahead."""
+def map_in_order[T, R](
+    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+) -> Iterator[R]:
+    """Map on all cores, or on this many, reading only a few items ahead."""
     items = iter(items)
-    if len(first := list(islice(items, 2))) < 2:  # Not worth starting a thread for.
-        yield from map(function, first)
+    if len(first := list(islice(items, 2))) < 2 or threads == 1:  # Not worth starting a thread for.
+        yield from map(function, chain(first, items))
         return
-    threads = cpu_count()
+    threads = threads or cpu_count()
     with ThreadPoolExecutor(threads) as pool:
         yield from pool.map(function, chain(first, items), buffersize=threads + 1)
 

@@ -37,7 +37,7 @@ spec:
           ports:
             - { name: http, containerPort: 8000 }
             - { name: grpc, containerPort: 8001 }
-          resources: # There is a worker for each core of the limit.
+          resources: # The service sizes itself by the limit of cores.
             requests: { cpu: "2", memory: 1Gi }
             limits: { cpu: "2", memory: 4Gi }
           startupProbe:

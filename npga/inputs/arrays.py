@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -68,9 +69,18 @@ def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[
 
 def read_npy(data: bytes) -> Array:
     """A view of the array in .npy bytes. Unlike np.load, it allocates nothing on trust."""
-    stream = io.BytesIO(data)
-    shape, fortran, dtype = read_npy_header(stream)
-    return view_bytes(memoryview(data)[stream.tell() :], shape, dtype, fortran)
+    end = 10 + int.from_bytes(data[8:10], "little")
+    usual = data[6:7] == b"\x01" and end <= 256
+    shape, fortran, dtype, start = _usual_header(data[:end]) if usual else _header(data)
+    return view_bytes(memoryview(data)[start:], shape, dtype, fortran)
+
+
+def _header(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    return *read_npy_header(stream := io.BytesIO(data)), stream.tell()
+
+
+_usual_header = lru_cache(256)(_header)
+"""Callers send the same few, and reading one takes longer than a small model does."""
 
 
 def view_bytes(
@@ -85,6 +95,7 @@ def view_bytes(
         raise InputError("the array has too many axes, or too long a one") from None
 
 
+@lru_cache(256)
 def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
     """What precedes the row-major values in a .npy file. Its length is the same for any N."""
     stream = io.BytesIO()

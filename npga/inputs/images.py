@@ -15,7 +15,7 @@ from npga.errors import InputError, LimitError, NpgaError
 from npga.inputs.limits import MAX_PIXELS, MAX_SIDE
 from npga.inputs.mending import mending
 from npga.inputs.pixels import takes_eight_bits, to_levels
-from npga.inputs.plain import decode_plain
+from npga.inputs.plain import decode_plain, resized
 from npga.inputs.rasters import Raster, open_raster
 from npga.inputs.spec import Array, Decoding, ImageSpec
 
@@ -32,7 +32,10 @@ _BY_TYPE = Decoding()
 
 def decode(data: bytes, spec: ImageSpec, max_pixels: int = MAX_PIXELS) -> Array:
     """One image file as (H, W, C) uint8."""
-    if spec.height * spec.width <= max_pixels and (pixels := decode_plain(data, spec)) is not None:
+    if (
+        spec.height * spec.width <= max_pixels
+        and (pixels := decode_plain(data, spec, max_pixels)) is not None
+    ):
         return pixels
 
     def parse(data: bytes) -> Array:
@@ -123,7 +126,7 @@ def conform_levels(levels: Array, spec: ImageSpec, orientation: int = 1) -> Arra
             f"the model reads {spec.channels} bands or pages, but the image has {levels.shape[2]}"
         )
     bands = (Image.fromarray(band) for band in np.moveaxis(levels, 2, 0))
-    return np.concatenate([_resized(_upright(b, orientation), spec) for b in bands], axis=2)
+    return np.concatenate([resized(_upright(b, orientation), spec) for b in bands], axis=2)
 
 
 def _conform_picture(image: Image.Image, spec: ImageSpec, orientation: int) -> Array:
@@ -131,7 +134,7 @@ def _conform_picture(image: Image.Image, spec: ImageSpec, orientation: int) -> A
         image = _over_white(image, spec.decoding)
     if image.mode != (mode := "L" if spec.channels == 1 else "RGB"):
         image = image.convert(mode)
-    return _resized(_upright(image, orientation), spec)
+    return resized(_upright(image, orientation), spec)
 
 
 @contextmanager
@@ -227,9 +230,3 @@ def _upright(image: Image.Image, orientation: int) -> Image.Image:
     turned.getexif()[ExifTags.Base.Orientation] = orientation
     ImageOps.exif_transpose(turned, in_place=True)
     return turned
-
-
-def _resized(image: Image.Image, spec: ImageSpec) -> Array:
-    if image.size != (size := (spec.width, spec.height)):
-        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=spec.decoding.margin)
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(spec.height, spec.width, -1)

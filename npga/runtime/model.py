@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from npga.inputs.batches import to_batches
 from npga.inputs.names import listing
 from npga.inputs.pixels import refuse
 from npga.inputs.spec import Array
+from npga.machine import cpu_count, map_in_order
 from npga.runtime.predictions import Prediction, check_novelty, predictions
 from npga.runtime.runner import Runner
 from npga.runtime.sessions import CPU, Device, choose_provider, open_session
@@ -77,7 +79,10 @@ class Model:
         cost = self.manifest.cost
         in_time = int(_RUN_MS / cost.inference_ms) if cost and provider == CPU else _RUN_ROWS
         self.run_rows = max(1, min(_RUN_BYTES // self.row_bytes, in_time, _RUN_ROWS))
-        self._runner = Runner(self.manifest, lambda p: self.read(GRAPHS[p]), self._start, precision)
+        self.lanes = (threads or cpu_count()) if provider == CPU else 1
+        """How many runs are worth making at once. Samples share cores better than products do."""
+        self._runner = self._new_runner(threads)
+        self._lane_runner = self._new_runner(1) if self.lanes > 1 else self._runner
         for name in self.manifest.checksums.keys() - {REPORT}:
             self.read(name)
 
@@ -142,20 +147,22 @@ class Model:
     def warm(self) -> None:
         """Do now all that a request could have to wait for, so that none reads the disk."""
         parts = ((self.code_output(part),) for part in self.manifest.parts)
-        for outputs in (
-            ("codes",),
-            *parts,
-            *([self.readouts] if self.manifest.outputs[1:] else []),
-        ):
-            self._runner.open(outputs)
-            self.run(np.zeros((1, *self.spec.shape), self.spec.dtype), outputs)
+        readouts = [self.readouts] if self.manifest.outputs[1:] else []
+        for outputs in (("codes",), *parts, *readouts):
+            for runner in {self._runner, self._lane_runner}:
+                runner.open(outputs)
+                runner.run(np.zeros((1, *self.spec.shape), self.spec.dtype), outputs)
 
-    def run(self, batch: Array, outputs: Sequence[str]) -> list[Array]:
-        """The graph's outputs for a batch that already has its input's shape and type."""
+    def run(self, batch: Array, outputs: Sequence[str], alone: bool = True) -> list[Array]:
+        """The graph's outputs for a batch that already has its input's shape and type.
+
+        A run that is `alone` takes all the threads, and any other takes one.
+        """
+        runner = self._runner if alone else self._lane_runner
         if len(batch) <= self.run_rows:
-            return self._runner.run(batch, outputs)
+            return runner.run(batch, outputs)
         starts = range(0, len(batch), self.run_rows)
-        runs = [self._runner.run(batch[at : at + self.run_rows], outputs) for at in starts]
+        runs = [runner.run(batch[at : at + self.run_rows], outputs) for at in starts]
         return [np.concatenate(pieces) for pieces in zip(*runs, strict=True)]
 
     def check_finite(self, results: Sequence[Array], start: int = 0) -> None:
@@ -170,16 +177,22 @@ class Model:
         return np.concatenate(pieces or [np.empty((0, width), np.float32)])
 
     def _run_inputs(self, inputs: Any, outputs: Sequence[str]) -> Iterator[list[Array]]:
-        start = 0
-        for batch in to_batches(inputs, self.spec, self.run_rows):
-            results = self.run(batch, outputs)
+        start, batches = 0, to_batches(inputs, self.spec, self.run_rows)
+        lanes = self.lanes if self.manifest.is_dear else 1
+        first = list(islice(batches, 2))
+        run = partial(self.run, outputs=outputs, alone=lanes == 1 or len(first) < 2)
+        for results in map_in_order(run, chain(first, batches), lanes):
             self.check_finite(results, start)
-            start += len(batch)
+            start += len(results[0])
             yield results
 
-    def _start(self, graph: bytes) -> InferenceSession:
+    def _new_runner(self, threads: int | None) -> Runner:
+        start = partial(self._start, threads)
+        return Runner(self.manifest, lambda p: self.read(GRAPHS[p]), start, self.precision)
+
+    def _start(self, threads: int | None, graph: bytes) -> InferenceSession:
         try:
-            return open_session(graph, self.provider, self._threads)
+            return open_session(graph, self.provider, threads)
         except NpgaError, MemoryError:
             raise
         except Exception as error:  # onnxruntime's errors share no base class.

@@ -90,6 +90,11 @@ class Manifest(Frozen):
     metrics: dict[str, Any]
 
     @property
+    def is_dear(self) -> bool:
+        """Whether a sample's inference dwarfs Python's work on it, so that threads scale."""
+        return bool(self.cost and self.cost.inference_ms >= 1)
+
+    @property
     def units(self) -> int:
         return max(stop for _, stop in self.parts.values())
 

@@ -111,10 +111,17 @@ def test_a_model_of_large_photographs_has_the_jpeg_decoder_reduce_them_further()
 
 @pytest.mark.parametrize("spec", [RGB, GREY], ids=["colour", "grey"])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-@given(subsampling=st.integers(0, 2), quality=st.integers(5, 100), progressive=st.booleans())
-def test_the_direct_jpeg_path_gives_pillows_pixels(spec, mode, subsampling, quality, progressive):
+@given(
+    subsampling=st.integers(0, 2),
+    quality=st.integers(5, 100),
+    progressive=st.booleans(),
+    size=st.just((20, 20)) | st.tuples(st.integers(9, 500), st.integers(9, 500)),
+)
+def test_the_direct_jpeg_path_gives_pillows_pixels(
+    spec, mode, subsampling, quality, progressive, size
+):
     options = {"subsampling": subsampling, "quality": quality, "progressive": progressive}
-    image = Image.fromarray(PICTURE).convert(mode)
+    image = Image.fromarray(PICTURE).convert(mode).resize(size, Image.Resampling.NEAREST)
     direct, through_pillow = (
         saved(image, "JPEG", **options, **more) for more in ({}, {"comment": "Exif"})
     )

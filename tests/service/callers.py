@@ -49,7 +49,7 @@ def faulty(models, faults, **settings):
     command = [sys.executable, "-P", Path(__file__).with_name("faulty.py"), "serve"]
     with (
         patch.dict("os.environ", FAULTS=str(faults)),
-        serving(models, command, **settings) as server,
+        serving(models, command, **{"threads": 1} | settings) as server,
     ):
         yield server
 

@@ -18,14 +18,14 @@ FAULTS = Path(os.environ["FAULTS"])
 
 
 def stalling(work, fault, seconds):
-    def stall(*arguments):
+    def stall(*arguments, **options):
         time.sleep(seconds)
         while (FAULTS / fault).exists():
             with suppress(FileNotFoundError):
                 (FAULTS / f"{fault}.once").unlink()
                 break
             time.sleep(0.01)
-        return work(*arguments)
+        return work(*arguments, **options)
 
     return stall
 

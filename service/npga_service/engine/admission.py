@@ -95,7 +95,7 @@ class Ticket:
         too_many = more_rows > 0 and total.rows + more_rows > total.max_rows * share
         too_large = total.bytes + more_bytes > total.max_bytes * share
         too_long = more_seconds and total.seconds + more_seconds > total.max_seconds * share
-        if (too_many or too_large or too_long) and not self._is_alone():
+        if (too_many or too_large or too_long) and not self.is_alone():
             raise OverloadedError("the service is at capacity; try again shortly")
         self.rows += more_rows
         self.bytes += more_bytes
@@ -104,7 +104,7 @@ class Ticket:
         total.bytes += more_bytes
         total.seconds += more_seconds
 
-    def _is_alone(self) -> bool:
+    def is_alone(self) -> bool:
         """Such a request always fits, or it could never be answered."""
         total = self.admission
         return total.rows == self.rows and total.bytes - self.bytes <= total.max_bytes * _BUSY_SHARE

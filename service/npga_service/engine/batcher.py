@@ -3,13 +3,15 @@
 There is no timer. A batch is whatever has gathered by the time that the last one is done, so a
 lone caller never waits and batches grow with the load. Small requests and large ones lead batches
 by turns, so a small one waits for one slice of the large ones, however many they are.
+
+There is a lane for each thread. A batch that has the worker to itself takes all of their cores.
 """
 
 import asyncio
 import math
-import threading
 from dataclasses import dataclass
 from queue import SimpleQueue
+from threading import Thread
 from time import perf_counter
 
 import numpy as np
@@ -17,6 +19,7 @@ import numpy as np
 from npga.inputs.spec import Array
 from npga.runtime.model import Model
 from npga_service import metrics
+from npga_service.engine.admission import Ticket
 from npga_service.engine.pace import Pace
 
 _QUICK_SECONDS = 0.001
@@ -33,7 +36,7 @@ class Job:
     model: Model
     outputs: tuple[str, ...]
     rows: Array
-    small: bool
+    ticket: Ticket
     queued_at: float
     done: asyncio.Future[Ran]
 
@@ -43,65 +46,79 @@ class Job:
 
 
 class Batcher:
-    def __init__(self, one_core: bool, pace: Pace) -> None:
+    def __init__(self, lanes: int, one_core: bool, pace: Pace) -> None:
         self._pace, self._smalls_turn = pace, True
         self._quick = _QUICK_SECONDS_ON_ONE_CORE if one_core else _QUICK_SECONDS
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Job] = []
-        self._busy = False
+        self._lanes, self._free, self._due = lanes, lanes, False
         self._latest: dict[tuple[str, tuple[str, ...]], tuple[int, float]] = {}
         """The rows and the seconds of each kind's last batch."""
-        self._inbox: SimpleQueue[list[Job] | None] = SimpleQueue()
-        self.running: object = None
-        """A token for the batch that the thread has in hand."""
-        self.thread = threading.Thread(target=self._work, name="inference", daemon=True)
-        self.thread.start()
+        self._inbox: SimpleQueue[tuple[list[Job], bool] | None] = SimpleQueue()
+        self.running: set[object] = set()
+        """A token for each batch that a thread has in hand."""
+        self.threads = [
+            Thread(target=self._work, name="inference", daemon=True) for _ in range(lanes)
+        ]
+        for thread in self.threads:
+            thread.start()
 
     def run(
-        self, model: Model, outputs: tuple[str, ...], rows: Array, small: bool
+        self, model: Model, outputs: tuple[str, ...], rows: Array, ticket: Ticket
     ) -> asyncio.Future[Ran]:
         """Cancel it to drop the work."""
-        job = Job(model, outputs, rows, small, perf_counter(), self._loop.create_future())
+        job = Job(model, outputs, rows, ticket, perf_counter(), self._loop.create_future())
         self._waiting.append(job)
-        if not self._busy:
-            self._busy = True
+        if self._free and not self._due:
+            self._due = True
             self._loop.call_soon(self._dispatch)  # After the other requests that are ready now.
         return job.done
 
     def close(self) -> None:
-        self._inbox.put(None)
-        self.thread.join()
+        for _ in self.threads:
+            self._inbox.put(None)
+        for thread in self.threads:
+            thread.join()
 
     def _dispatch(self) -> None:
-        """Send off the oldest job whose turn it is, with as many like it as fit in one run."""
-        batch: list[Job] = []
-        waiting = sorted(self._waiting, key=lambda job: job.small != self._smalls_turn)
-        rows, self._waiting = 0, []
-        for job in waiting:
-            if job.done.cancelled():
-                continue
-            alike = not batch or (job.model is batch[0].model and job.outputs == batch[0].outputs)
-            if alike and rows + len(job.rows) <= job.model.run_rows:
-                batch.append(job)
-                rows += len(job.rows)
+        self._due = False
+        while self._free and self._waiting and (batch := self._next_batch()):
+            idle = self._free == self._lanes and not self._waiting
+            self._free -= 1
+            alone = idle and batch[0].ticket.is_alone()
+            if idle and self._is_quick(batch):
+                self._finish(batch, perf_counter(), *_run(batch, alone))
             else:
-                self._waiting.append(job)
-        self._busy, self._smalls_turn = bool(batch), not (batch and batch[0].small)
-        if batch and not self._waiting and self._is_quick(batch[0], rows):
-            self._finish(batch, perf_counter(), *_run(batch))
-        elif batch:
-            self._inbox.put(batch)
+                self._inbox.put((batch, alone))
 
-    def _is_quick(self, job: Job, rows: int) -> bool:
-        last_rows, seconds = self._latest.get(job.kind, (1, math.inf))
-        return seconds * max(1, rows / last_rows) < self._quick
+    def _next_batch(self) -> list[Job]:
+        """The oldest job whose turn it is, and as many like it as make one lane's share."""
+        waiting = [job for job in self._waiting if not job.done.cancelled()]
+        waiting.sort(key=lambda job: job.ticket.small != self._smalls_turn)
+        batch, self._waiting = waiting[:1], []
+        if batch:
+            first, rows = batch[0], len(batch[0].rows)
+            most = min(first.model.run_rows, sum(len(job.rows) for job in waiting) / self._lanes)
+            for job in waiting[1:]:
+                alike = job.model is first.model and job.outputs == first.outputs
+                if alike and rows + len(job.rows) <= most:
+                    batch.append(job)
+                    rows += len(job.rows)
+                else:
+                    self._waiting.append(job)
+            self._smalls_turn = not first.ticket.small
+        return batch
+
+    def _is_quick(self, batch: list[Job]) -> bool:
+        last_rows, seconds = self._latest.get(batch[0].kind, (1, math.inf))
+        return seconds * max(1, sum(len(job.rows) for job in batch) / last_rows) < self._quick
 
     def _work(self) -> None:
-        while batch := self._inbox.get():
-            self.running = object()
-            self._loop.call_soon_threadsafe(self._finish, batch, perf_counter(), *_run(batch))
-            self.running = None
-            del batch  # Or an idle worker would keep a retired model in memory.
+        while task := self._inbox.get():
+            self.running.add(token := object())
+            self._loop.call_soon_threadsafe(self._finish, task[0], perf_counter(), *_run(*task))
+            self.running.remove(token)
+            del task  # Or an idle worker would keep a retired model in memory.
 
     def _finish(
         self, batch: list[Job], started: float, results: list[Array] | Exception, ended: float
@@ -119,14 +136,15 @@ class Batcher:
         metrics.WAITING.observe(started - batch[0].queued_at)
         metrics.INFERENCE.observe(seconds)
         self._latest[batch[0].kind] = at, seconds
-        self._pace.observe(batch[0].model, seconds / at)
+        self._pace.observe(batch[0].model, seconds / at / self._lanes)
+        self._free += 1
         self._dispatch()
 
 
-def _run(batch: list[Job]) -> tuple[list[Array] | Exception, float]:
+def _run(batch: list[Job], alone: bool) -> tuple[list[Array] | Exception, float]:
     first = batch[0]
     try:
         rows = np.concatenate([job.rows for job in batch]) if len(batch) > 1 else first.rows
-        return first.model.run(rows, first.outputs), perf_counter()
+        return first.model.run(rows, first.outputs, alone), perf_counter()
     except Exception as error:  # noqa: BLE001 - It is raised again in each request.
         return error, perf_counter()

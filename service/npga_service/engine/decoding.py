@@ -27,7 +27,8 @@ from npga_service.settings import Settings
 # Work this small is done on the event loop: handing it to a thread would cost more.
 INLINE_BYTES = 32 << 10
 _INLINE_FILES = 4
-_INLINE_PIXELS = 256 * 256
+_INLINE_PIXELS = 512 * 512
+"""Of all the files together."""
 _INLINE_CHECKED_BYTES = 4 << 20
 """For an array that needs no resizing and no scaling."""
 # An image within either of these is light, and is decoded without waiting for memory.
@@ -39,23 +40,25 @@ _TURN_SECONDS = 0.02
 
 class Decoder:
     def __init__(self, settings: Settings) -> None:
-        self._max_pixels = settings.max_pixels
+        self._max_pixels, self._threads = settings.max_pixels, settings.thread_count
         self._light = ThreadPoolExecutor(settings.thread_count + 1, "decoder")
         self._heavy = ThreadPoolExecutor(settings.thread_count, "large-decoder")
         self._memory = _Budget(settings.decode_bytes)
         self.running: set[object] = set()
         """A token for each piece of work that a thread has in hand."""
 
-    def decode_now(self, samples: Samples, model: Model, short_body: bool) -> Array | None:
+    def decode_now(self, samples: Samples, model: Model, inline_files: bool) -> Array | None:
         """The batch, if it is so little work that the event loop may do it."""
         spec = model.spec
         if isinstance(samples, Ready):
             return samples.batch
         if isinstance(samples, list):
             assert isinstance(spec, ImageSpec)
-            if short_body and len(samples) <= _INLINE_FILES:
+            if inline_files and len(samples) <= _INLINE_FILES:
                 try:
-                    return stack_images(samples, spec, 0, min(self._max_pixels, _INLINE_PIXELS))
+                    return stack_images(
+                        samples, spec, 0, min(self._max_pixels, _INLINE_PIXELS // len(samples))
+                    )
                 except LimitError:
                     return None
             return None
@@ -71,14 +74,14 @@ class Decoder:
             return await self.in_thread(conform, samples, spec)
         assert isinstance(spec, ImageSpec)
         images = np.empty((len(samples), spec.height, spec.width, spec.channels), np.uint8)
-        done = 0
-        while done < len(samples):
-            done, cost = await self.in_thread(self._decode_light, samples, spec, images, done)
-            if cost:
-                work = self._heavy.submit(self._decode_heavy, samples[done], spec, cost)
-                with _as_item(done):
-                    images[done] = await asyncio.wrap_future(work)
-                done += 1
+        share = -(-len(samples) // self._threads)
+        shares = (range(at, min(at + share, len(samples))) for at in range(0, len(samples), share))
+        work = [self._decode_files(samples, spec, images, each) for each in shares]
+        if len(work) == 1:
+            await work[0]
+        else:  # The first bad file is the one to name.
+            for error in filter(None, await asyncio.gather(*work, return_exceptions=True)):
+                raise error
         return images.reshape(-1, *spec.shape)
 
     def in_thread[T](self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
@@ -89,12 +92,23 @@ class Decoder:
         self._light.shutdown(cancel_futures=True)
         self._heavy.shutdown(cancel_futures=True)
 
+    async def _decode_files(
+        self, files: list[bytes], spec: ImageSpec, images: Array, left: range
+    ) -> None:
+        while left:
+            done, cost = await self.in_thread(self._decode_light, files, spec, images, left)
+            if cost:
+                work = self._heavy.submit(self._decode_heavy, files[done], spec, cost)
+                with _as_item(done):
+                    images[done] = await asyncio.wrap_future(work)
+            left = range(done + bool(cost), left.stop)
+
     def _decode_light(
-        self, files: list[bytes], spec: ImageSpec, images: Array, start: int
+        self, files: list[bytes], spec: ImageSpec, images: Array, left: range
     ) -> tuple[int, int]:
         """One turn. Returns where it stopped and, if that is at a heavy file, the file's cost."""
         limit, end = self._max_pixels, perf_counter() + _TURN_SECONDS
-        for at in range(start, len(files)):
+        for at in left:
             try:
                 images[at] = decode(files[at], spec, min(limit, _LIGHT_PIXELS))
             except LimitError:
@@ -106,7 +120,7 @@ class Decoder:
                 raise type(error)(error.detail, at) from None
             if perf_counter() > end:
                 return at + 1, 0
-        return len(files), 0
+        return left.stop, 0
 
     def _decode_heavy(self, file: bytes, spec: ImageSpec, cost: int) -> Array:
         with self._memory.reserve(cost):

@@ -9,9 +9,11 @@ A protocol brings the body, `parse` and the `Writer`, and sends the result.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import islice
 from time import perf_counter
 from typing import Any
 
@@ -22,7 +24,7 @@ from npga.runtime.sessions import CPU
 from npga_service import metrics
 from npga_service.engine import drift
 from npga_service.engine.admission import Admission, Ticket
-from npga_service.engine.batcher import Batcher
+from npga_service.engine.batcher import Batcher, Ran
 from npga_service.engine.catalog import Catalog
 from npga_service.engine.decoding import INLINE_BYTES, Decoder
 from npga_service.engine.pace import Pace
@@ -62,8 +64,9 @@ class Engine:
         )
         self.draining = False
         self._decoder, self._pace = Decoder(settings), Pace(settings)
-        one_core = settings.thread_count == 1 and self.catalog.provider == CPU
-        self._batcher = Batcher(one_core, self._pace)
+        on_cpu = self.catalog.provider == CPU
+        lanes = settings.thread_count if on_cpu else 1
+        self._batcher = Batcher(lanes, on_cpu and lanes == 1, self._pace)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -80,10 +83,15 @@ class Engine:
         """`length` is the size that the caller gave for its body, or 0."""
         return Ticket(self.admission, length if length > INLINE_BYTES else 0)
 
-    async def parse[T, *A](self, ticket: Ticket, parse: Callable[[*A], T], *arguments: *A) -> T:
-        """Call it once the ticket has been charged for the whole body."""
+    async def parse[T, *A](
+        self, ticket: Ticket, parse: Callable[[*A], T], *arguments: *A, quick: bool = False
+    ) -> T:
+        """Call it once the ticket has been charged for the whole body.
+
+        It is `quick` if its time does not grow with the body, as for a bare file or array.
+        """
         ticket.arrived = ticket.arrived or perf_counter()
-        if ticket.bytes <= INLINE_BYTES:
+        if quick or ticket.bytes <= INLINE_BYTES:
             return parse(*arguments)
         ticket.expect_rows(ticket.bytes)
         return await self._decoder.in_thread(parse, *arguments)
@@ -95,31 +103,45 @@ class Engine:
         row_seconds = self._pace.row_seconds(model, files)
         ticket.set_rows(rows, model.row_bytes + writer.row_bytes, row_seconds)
 
-        if (batch := self._decoder.decode_now(samples, model, short_body)) is None:
+        # Files on the loop would keep several lanes waiting for one core.
+        inline_files = short_body and (model.lanes == 1 or ticket.is_alone())
+        if (batch := self._decoder.decode_now(samples, model, inline_files)) is None:
             batch = await self._decoder.decode(samples, model)
         decoded = perf_counter()
         metrics.DECODING.observe(decoded - ticket.arrived)
 
-        first = running = 0.0
-        slices = []
-        for at in range(0, rows, model.run_rows):  # One at a time, so that others get turns.
-            piece = batch[at : at + model.run_rows]
-            results, start, end = await self._batcher.run(
-                model, writer.outputs, piece, ticket.small
-            )
-            ticket.work_off(len(piece) * row_seconds)
-            model.check_finite(results, at)
-            drift.observe(model, writer.outputs, results)
-            slices.append(writer.write_slice(results))
-            first, running = first or start, running + end - start
-        return Result(model, slices, rows, (ticket.arrived, decoded, first, end), running)
+        # Only enough slices at a time to fill the lanes, so that other requests get turns.
+        step = (
+            min(model.run_rows, -(-rows // model.lanes))
+            if model.manifest.is_dear
+            else model.run_rows
+        )
+        starts, ahead = range(0, rows, step), deque[asyncio.Future[Ran]]()
+        queued = (
+            self._batcher.run(model, writer.outputs, batch[at : at + step], ticket) for at in starts
+        )
+        slices, first, last, running = [], 0.0, 0.0, 0.0
+        try:
+            for at in starts:
+                ahead.extend(islice(queued, 2 * model.lanes - 1 - len(ahead)))
+                results, start, end = await ahead.popleft()
+                ticket.work_off(len(results[0]) * row_seconds)
+                model.check_finite(results, at)
+                drift.observe(model, writer.outputs, results)
+                slices.append(writer.write_slice(results))
+                running += max(0, end - max(start, last))
+                first, last = first or start, max(last, end)
+        finally:
+            for job in ahead:
+                job.cancel()
+        return Result(model, slices, rows, (ticket.arrived, decoded, first, last), running)
 
     def work_in_hand(self) -> list[object]:
         """A token for each thing that a thread is doing. One that stays is a hang."""
-        return [token for token in (self._batcher.running, *self._decoder.running.copy()) if token]
+        return [*self._batcher.running.copy(), *self._decoder.running.copy()]
 
     def check_live(self) -> None:
-        if self._follower.done() or not self._batcher.thread.is_alive():
+        if self._follower.done() or not all(lane.is_alive() for lane in self._batcher.threads):
             raise UnavailableError("a part of this worker has died")
 
     async def check_ready(self) -> None:

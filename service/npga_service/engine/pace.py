@@ -18,7 +18,7 @@ class Pace:
         self._request_seconds = settings.queue_seconds * _REQUEST_SHARE
         self._threads = settings.thread_count
         self._inference: dict[str, float] = {}
-        """A running median of the seconds for one sample, by fingerprint."""
+        """A running median of the whole worker's seconds for one sample, by fingerprint."""
 
     def check_in_time(self, model: Model, rows: int, files: bool) -> None:
         """By the manifest alone, so that a request is refused always or never."""
@@ -33,7 +33,8 @@ class Pace:
 
     def row_seconds(self, model: Model, files: bool) -> float:
         decoding, inference = _stated(model, files)
-        return decoding / self._threads + self._inference.get(model.fingerprint, inference)
+        measured = self._inference.get(model.fingerprint, inference / model.lanes)
+        return decoding / self._threads + measured
 
     def observe(self, model: Model, row_seconds: float) -> None:
         old = self.row_seconds(model, files=False) or _LEAST_SECONDS

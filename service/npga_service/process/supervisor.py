@@ -1,12 +1,13 @@
 """The supervising process: it holds the port, and replaces any worker that dies."""
 
+import math
 import multiprocessing
 import os
 import signal
 import socket
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,14 +16,16 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from npga.errors import NotFoundError, SetupError
-from npga.machine import UNIX, allow_open_files, require_extra
+from npga.errors import NotFoundError, NpgaError, SetupError
+from npga.machine import UNIX, allow_open_files, cpu_count, require_extra
 from npga_service import logs
 from npga_service.board import new_board
 from npga_service.process.ports import listen, reserve
 from npga_service.protocols.http.connection import Connection
 from npga_service.settings import Settings
 
+_DEAR_THREADS = 8
+"""As many as one interpreter can keep busy."""
 _WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # Workers multiply nothing in numpy.
     # An image in one block goes back to the system when freed. In many, each thread keeps some.
@@ -45,6 +48,8 @@ def serve(settings: Settings, announce: Callable[[str], None] = lambda _url: Non
         settings.max_connections, allow_open_files(2 * settings.max_connections) * 3 // 4
     )
     settled = {"device": _settle_device(settings), "max_connections": connections}
+    if settled["device"] == "cpu" and _threads_suit(settings):
+        settled["workers"] = math.ceil(cpu_count() / _DEAR_THREADS)
     settings = settings.model_copy(update=settled)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(settings))
@@ -103,6 +108,19 @@ def _settle_device(settings: Settings) -> str:
         return "cpu"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_working_device, settings).result()
+
+
+def _threads_suit(settings: Settings) -> bool:
+    """For a dear model, few workers of many threads: one caller can then use all of the cores."""
+    if settings.workers or settings.threads or settings.worker_count == 1:
+        return False
+    from npga.store.manifest import read_manifest
+    from npga.store.versions import Store
+
+    store = Store(settings.models)
+    with suppress(NpgaError, OSError):  # The workers will say what is wrong.
+        return (name := store.default()) is not None and read_manifest(store.folder(name)).is_dear
+    return False
 
 
 def _has_cuda_build() -> bool:

@@ -1,6 +1,7 @@
 """A model that is dear to run. The faulty server takes 10 ms for each of its samples."""
 
 import json
+import select
 import shutil
 import signal
 from contextlib import ExitStack
@@ -9,7 +10,9 @@ import numpy as np
 import pytest
 
 import npga
+from npga.machine import cpu_count
 from tests.processes import eventually
+from tests.samples import saved
 from tests.service.callers import PNG, batch, connect, encode, fault, faulty, reply
 
 
@@ -90,3 +93,23 @@ def test_a_long_request_outlasts_the_watchdog_and_a_stop(store, tmp_path):
         server.process.send_signal(signal.SIGTERM)
         assert reply(caller)[0] == 200
         assert server.process.wait(60) == 0
+
+
+def test_a_dear_model_gets_one_worker_whose_lanes_share_a_request(dear, tmp_path, shapes, images):
+    files = [("files", saved(image)) for image in images]
+    with faulty(dear, tmp_path, workers=None, threads=None) as server:
+        assert server.events("listening")[0]["workers"] == -(-cpu_count() // 8)
+    with faulty(dear, tmp_path, threads=3) as server, ExitStack() as stack:
+        codes = server.http.post("/encode", files=files).json()["codes"]
+        np.testing.assert_allclose(codes, shapes.encode(images), atol=1e-6)
+        files[5] = files[9] = ("files", b"junk")
+        assert server.http.post("/encode", files=files).json()["index"] == 5
+        with fault(tmp_path / "inference"):
+            stuck, passing = held(server, stack, 1), held(server, stack, 1)
+            let_one_by(tmp_path / "inference")
+            assert len(select.select([stuck, passing], [], [], 60)[0]) == 1
+
+
+def test_a_loaded_dear_model_keeps_its_inputs_order(dear, shapes, images):
+    model = npga.load("dear", models=dear, threads=3, device="cpu")
+    np.testing.assert_allclose(model.encode(images), shapes.encode(images), atol=1e-6)

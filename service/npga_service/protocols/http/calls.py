@@ -37,6 +37,8 @@ class Call:
     version: int | None
     parse: Callable[[Exchange, bytes, Model, Settings], tuple[Samples, Answer]]
     fingerprint: str | None = None
+    is_quick: Callable[[Exchange], bool] = lambda _exchange: False
+    """Whether the time to parse this body does not grow with its length."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,9 @@ async def answer(engine: Engine, exchange: Exchange, call: Call | CallInBody) ->
         exchange.name_model(model, call.fingerprint)
         if body is None:
             body = await exchange.read_body(ticket, settings.max_body_bytes)
-        samples, writer = await engine.parse(ticket, call.parse, exchange, body, model, settings)
+        samples, writer = await engine.parse(
+            ticket, call.parse, exchange, body, model, settings, quick=call.is_quick(exchange)
+        )
         del body  # The files of a form are copies, and the ticket has paid for only one.
         result = exchange.result = await engine.infer(ticket, model, samples, writer)
         exchange.tags.append((b"server-timing", _timing(result)))

@@ -4,18 +4,20 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
-import orjson
 
 from npga.inputs.arrays import npy_header
 from npga.inputs.spec import Array
 from npga.runtime.model import Model
-from npga.runtime.predictions import predictions
+from npga.runtime.predictions import Prediction, predictions
 from npga_service.protocols.http.calls import Answer
 from npga_service.protocols.http.documents import NUMBER_BYTES, json_items, with_commas
 from npga_service.protocols.http.problems import JSON
 from npga_service.protocols.native.bodies import NPY
+from npga_service.protocols.native.shares import named_shares, rounded
 
 _NAMED_NUMBER_BYTES = 40
+_MANY_CLASSES = 64
+_FLOAT32 = np.dtype(np.float32)
 
 
 @lru_cache(64)
@@ -44,14 +46,8 @@ def classify_answer(model: Model, binary: bool) -> Answer:
     classes = model.manifest.classes
     if binary:
         return _npy("probabilities", len(model.classes))
-    write = partial(predictions, model.manifest, named=_as_json_objects)
-    return _json(
-        model,
-        "predictions",
-        model.readouts,
-        _NAMED_NUMBER_BYTES * (len(classes) + len(model.readouts)),
-        write,
-    )
+    row_bytes = _NAMED_NUMBER_BYTES * (len(classes) + len(model.readouts))
+    return _json(model, "predictions", model.readouts, row_bytes, partial(_predictions, model))
 
 
 def _json(
@@ -71,24 +67,21 @@ def _json(
     )
 
 
-def _as_json_objects(classes: tuple[str, ...], probabilities: Array) -> list[orjson.Fragment]:
-    """With many classes, a dict for each row would cost more than all the rest."""
-    template, rows = _object_template(classes), probabilities.astype(float)
-    return [orjson.Fragment(template % tuple(json_items(row).split(b","))) for row in rows]
-
-
-@lru_cache(16)
-def _object_template(keys: tuple[str, ...]) -> bytes:
-    return b"{%b}" % b",".join(orjson.dumps(key).replace(b"%", b"%%") + b":%b" for key in keys)
+def _predictions(model: Model, results: list[Array]) -> list[Prediction]:
+    if len(model.manifest.classes) < _MANY_CLASSES:
+        return predictions(model.manifest, results)
+    rows = predictions(model.manifest, results, named=named_shares)
+    for row in rows:  # So that it is still equal to one of the others.
+        row["probability"] = rounded(row["probability"])
+    return rows
 
 
 @lru_cache(256)
 def _npy(output: str, width: int) -> Answer:
-    header = lru_cache(64)(lambda rows: npy_header((rows, width), np.dtype(np.float32)))
     return Answer(
         (output,),
         4 * width,
         lambda results: results[0].tobytes(),
         NPY,
-        lambda slices, rows: [header(rows), *slices],
+        lambda slices, rows: [npy_header((rows, width), _FLOAT32), *slices],
     )

@@ -15,7 +15,7 @@ from npga_service.protocols.http.calls import Answer, Call
 from npga_service.protocols.http.exchange import Exchange
 from npga_service.protocols.http.schemas import FILE, PROBLEMS, request_body
 from npga_service.protocols.native.answers import classify_answer, encode_answer, prefers_npy
-from npga_service.protocols.native.bodies import FORMS, read_samples
+from npga_service.protocols.native.bodies import FORMS, NPY, read_samples
 from npga_service.settings import Settings
 
 Reference = Annotated[
@@ -62,6 +62,12 @@ def classify(model: Reference = None, fingerprint: Fingerprint = None) -> Call:
     return _call(model, fingerprint, classify_answer)
 
 
+def _is_bare(exchange: Exchange) -> bool:
+    return exchange.headers.get(b"content-type", b"").startswith(
+        (b"image/", NPY, b"application/octet-stream")
+    )
+
+
 def _call(
     reference: str | None, fingerprint: str | None, answer_for: Callable[[Model, bool], Answer]
 ) -> Call:
@@ -73,4 +79,4 @@ def _call(
         return read_samples(content_type, body, model.spec, limits), answer
 
     name, version = (None, None) if reference is None else parse_reference(reference)
-    return Call(name, version, parse, fingerprint)
+    return Call(name, version, parse, fingerprint, _is_bare)

@@ -164,7 +164,12 @@ class _Service:
             wanted = tensors.reference(request.model_name, request.model_version)
             visit.name_model(model := await engine.catalog.get(*wanted))
             outputs, own_id = _outputs(request, model), request.id
-            samples = await engine.parse(ticket, _samples, request, model, self._settings)
+            quick = all(
+                t.datatype != "BYTES" and not t.HasField("contents") for t in request.inputs[:1]
+            )
+            samples = await engine.parse(
+                ticket, _samples, request, model, self._settings, quick=quick
+            )
             del request  # The samples are copies, and the ticket has paid for only one.
             writer = Writer(
                 outputs.of_graph,
