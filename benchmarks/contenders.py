@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,7 +12,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from benchmarks.harness import HERE, WORK, Request, free_port, running
+from benchmarks.harness import HERE, ROOT, WORK, Request, free_port, running
 from npga.machine import cpu_count
 
 CORES = cpu_count()
@@ -20,7 +21,13 @@ SETTINGS = {
     "batched": {"WORKERS": CORES, "THREADS": 1, "BATCH": 32, "WAIT_MS": 1},
     "one worker": {"WORKERS": 1, "THREADS": CORES, "BATCH": 1, "WAIT_MS": 0},
 }
-"""Every peer runs under each of these, and is credited with its best for each load."""
+"""A peer is credited with its best for each load."""
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": 1,
+    "BENTOML_DO_NOT_TRACK": "true",
+    "ORT_DISABLE_TELEMETRY": 1,
+    "CI": "true",
+}
 
 
 def _raw(response):
@@ -55,35 +62,43 @@ class Peer:
     packages: tuple[str, ...]
     request: Callable[[bytes], Request] = lambda body: Request("/encode", body)
     codes: Callable = _raw
+    settings: tuple[str, ...] = tuple(SETTINGS)
+    script: str | None = None
+    interpreter: str = sys.executable
 
     @property
     def python(self):
-        return WORK / f"env-{self.name}/bin/python"
+        return WORK / f"env-{self.name}/bin/python" if self.packages else sys.executable
 
     def install(self):
         """In an environment of its own, with our versions of onnxruntime and Pillow."""
-        if not self.python.exists():
-            shared = [f"{name}=={version(name)}" for name in ("onnxruntime", "pillow")]
-            subprocess.run([sys.executable, "-m", "venv", self.python.parent.parent], check=True)
+        if self.packages and not self.python.exists():
+            shared = [f"{name}=={version(name)}" for name in ("onnxruntime", "orjson", "pillow")]
+            uv = shutil.which("uv") or ROOT / ".tools/bin/uv"
             subprocess.run(
-                [self.python, "-m", "pip", "install", "-q", *shared, *self.packages], check=True
+                [uv, "venv", "-q", "-p", self.interpreter, self.python.parents[1]], check=True
+            )
+            subprocess.run(
+                [uv, "pip", "install", "-q", "-p", self.python, *shared, *self.packages], check=True
             )
 
-    def start(self, graph, setting, probe):
+    def start(self, setting, probe, **variables):
         port = free_port()
         libraries = [sysconfig.get_config_var("LIBDIR"), os.environ.get("LD_LIBRARY_PATH", "")]
-        environment = SETTINGS[setting] | {
-            "PORT": port,
-            "GRAPH": graph,
-            "OPENBLAS_NUM_THREADS": 1,
-            "LD_LIBRARY_PATH": os.pathsep.join(libraries),  # Triton embeds libpython.
-            "BENTOML_DO_NOT_TRACK": "true",
-            "BENTOML_HOME": WORK / "bentoml",
-            "PYTRITON_HOME": WORK / "pytriton",
-        }
-        command = [self.python, f"on_{self.name}.py"]
+        environment = (
+            SETTINGS[setting]
+            | variables
+            | {
+                "PORT": port,
+                "OPENBLAS_NUM_THREADS": 1,
+                "LD_LIBRARY_PATH": os.pathsep.join(libraries),  # Triton embeds libpython.
+                "BENTOML_HOME": WORK / "bentoml",
+                "PYTRITON_HOME": WORK / "pytriton",
+            }
+        )
+        command = [self.python, self.script or f"on_{self.name}.py"]
         ready = lambda url: self.request(probe).send(url).is_success  # noqa: E731
-        return running(command, port, ready, environment, cwd=HERE / "peers")
+        return running(command, port, ready, environment | _NO_TELEMETRY, cwd=HERE / "peers")
 
 
 def _form(body):
@@ -91,8 +106,8 @@ def _form(body):
 
 
 PEERS = (
-    Peer("mosec", ("mosec",)),
-    Peer("fastapi", ("fastapi", "uvicorn[standard]")),
+    Peer("mosec", ("mosec",), settings=("plain", "batched")),
+    Peer("fastapi", ("fastapi", "uvicorn[standard]"), settings=("plain", "one worker")),
     Peer("triton", ("nvidia-pytriton",), _triton_request, _triton_codes),
     Peer("litserve", ("litserve", "python-multipart"), _form),
     Peer("bentoml", ("bentoml",), _form, _bentoml_codes),

@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from http.client import HTTPConnection
+from itertools import chain, cycle
 from pathlib import Path
 
 import httpx
@@ -23,14 +25,15 @@ HERE = Path(__file__).parent
 ROOT, WORK = HERE.parent, HERE / "work"
 NPGA = [sys.executable, "-m", "npga"]
 NPY = "application/x-npy"
+_CLIENT = httpx.Client(headers={"connection": "close"})
 
 _WRK_SCRIPT = """
 wrk.method = "POST"
 wrk.body = io.open(os.getenv("BODY"), "rb"):read("*a")
 done = function(summary, latency)
   local e = summary.errors
-  io.write(string.format("\\n[%d, %d, %d, %d, %d]\\n", summary.requests, summary.duration,
-    latency:percentile(50), latency:percentile(99), e.status + e.read + e.write + e.timeout))
+  io.write(string.format("\\n[%d, %d, %d, %d]\\n", summary.requests, summary.duration,
+    latency:percentile(50), e.status + e.read + e.write + e.timeout))
 end
 """
 
@@ -48,8 +51,10 @@ class Request:
             path, built.read(), {"content-type": built.headers["content-type"]} | (headers or {})
         )
 
-    def send(self, url, client=httpx):
-        return client.post(url + self.path, content=self.body, headers=self.headers, timeout=60)
+    def send(self, url, client=None):
+        return (client or _CLIENT).post(
+            url + self.path, content=self.body, headers=self.headers, timeout=60
+        )
 
 
 def free_port():
@@ -60,7 +65,7 @@ def free_port():
 @contextmanager
 def running(command, port, ready, environment=None, cwd=None):
     """A server in a process group of its own, once `ready(url)` holds."""
-    url, log = f"http://127.0.0.1:{port}", WORK / "server.log"
+    url, log = f"http://127.0.0.1:{port}", WORK / f"server-{port}.log"
     WORK.mkdir(exist_ok=True)
     variables = os.environ | {name: str(value) for name, value in (environment or {}).items()}
     with log.open("w") as output:
@@ -81,6 +86,7 @@ def running(command, port, ready, environment=None, cwd=None):
             with suppress(ProcessLookupError):
                 os.killpg(member.pid, signal.SIGKILL)
         process.wait()
+        log.unlink()
 
 
 def serving(models, **settings):
@@ -90,7 +96,7 @@ def serving(models, **settings):
         f"NPGA_{k.upper()}": v for k, v in (settings | {"models": models, "port": port}).items()
     }
     return running(
-        [*NPGA, "serve"], port, lambda url: httpx.get(f"{url}/readyz").is_success, environment
+        [*NPGA, "serve"], port, lambda url: _CLIENT.get(f"{url}/readyz").is_success, environment
     )
 
 
@@ -100,24 +106,67 @@ def _holds(ready, url):
     return False
 
 
+def await_calm(processes):
+    """Until these and their children have loaded their models, or finished their backlog."""
+
+    def used():
+        family = (
+            m
+            for p in processes
+            for m in (psutil.Process(p.pid), *psutil.Process(p.pid).children(True))
+        )
+        return sum(sum(member.cpu_times()[:2]) for member in family)
+
+    before = used()
+    for _ in range(600):
+        time.sleep(0.1)
+        if (now := used()) - before < 0.035:
+            return
+        before = now
+
+
 def wrk(url, request, callers, seconds):
-    """Answers a second, latencies in milliseconds, and the number of failures."""
+    """Answers a second, the median latency in milliseconds, and the number of failures."""
     with tempfile.TemporaryDirectory() as folder:
         body, script = Path(folder, "body"), Path(folder, "post.lua")
         body.write_bytes(request.body)
         script.write_text(_WRK_SCRIPT)
         headers = [f"-H{name}: {value}" for name, value in request.headers.items()]
-        options = ["-t1", f"-c{callers}", f"-d{seconds}s", "--timeout=60s", f"-s{script}", *headers]
-        output = subprocess.check_output(
-            ["wrk", *options, url + request.path], env=os.environ | {"BODY": str(body)}
-        )
-    count, duration, median, p99, failed = json.loads(output.splitlines()[-1])
-    return {
-        "rate": (count - failed) / duration * 1e6,
-        "median": median / 1e3,
-        "p99": p99 / 1e3,
-        "failed": failed,
-    }
+        options = ["-t1", f"-c{callers}", "-d1h", "--timeout=60s", f"-s{script}", *headers]
+        with subprocess.Popen(
+            ["wrk", *options, url + request.path],
+            env=os.environ | {"BODY": str(body)},
+            stdout=subprocess.PIPE,
+        ) as process:
+            time.sleep(seconds)
+            process.send_signal(signal.SIGINT)  # Its own durations are whole seconds.
+            output = process.stdout.read()
+    count, duration, median, failed = json.loads(output.splitlines()[-1])
+    return {"rate": (count - failed) / duration * 1e6, "median": median / 1e3, "failed": failed}
+
+
+def drive(url, requests, callers, seconds):
+    """As `wrk`, for slow answers: those still in hand at the end are waited for, and count.
+
+    Each request has a new connection, so that a busy worker takes none.
+    """
+
+    def call(own):
+        timings = []
+        while not timings or time.perf_counter() < began + seconds:
+            request, start = next(own), time.perf_counter()
+            with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+                connection.request("POST", request.path, request.body, request.headers)
+                (response := connection.getresponse()).read()
+            timings.append((time.perf_counter() - start, response.status != 200))
+        return timings
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(callers) as pool:
+        timings = pool.map(call, [cycle(requests)] * callers)
+        latencies, failed = np.concatenate(list(timings)).T
+    rate = (len(failed) - failed.sum()) / (time.perf_counter() - began)
+    return {"rate": rate, "median": 1e3 * np.median(latencies), "failed": int(failed.sum())}
 
 
 def photographs(count, height, width, channels, seed=0):
@@ -142,6 +191,11 @@ def saved(value, kind=None):
     else:
         np.save(file, value)
     return file.getvalue()
+
+
+def framed(files):
+    """Several files, as the peers take them."""
+    return b"FILES" + b"".join(len(file).to_bytes(4, "little") + file for file in files)
 
 
 def best_seconds(work, budget=0.5):

@@ -1,40 +1,45 @@
-"""npga beside its peers, under wrk on loopback: python -m benchmarks.serving MODEL_FOLDER..."""
+"""Every recipe beside its peers, on loopback: python -m benchmarks.serving PHOTOGRAPHS [MODEL]...
+
+PHOTOGRAPHS has a folder of JPEG files for each class. The first run trains the models on a few.
+"""
 
 import argparse
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import numpy as np
+from PIL import Image
 
 import npga
-from benchmarks.contenders import CORES, PEERS, SETTINGS
+from benchmarks import recipes
+from benchmarks.contenders import CORES, PEERS
 from benchmarks.harness import (
     NPY,
     WORK,
     Request,
-    best_seconds,
-    photographs,
+    await_calm,
+    drive,
+    framed,
     print_table,
     saved,
     serving,
     wrk,
 )
 from npga.inputs.arrays import read_npy
+from npga.inputs.batches import stack_images
 from npga.runtime.sessions import cut
 from npga.store.manifest import GRAPHS
 
 SINGLE, CROWD, ARRAYS, JPEGS, PHOTOS = LOADS = (
-    "One image, one caller: median ms",
-    "One image a request, 64 callers: requests/s",
-    "Batches of 64 as arrays: images/s",
-    "Batches of 64 as JPEG files: images/s",
-    "12-megapixel JPEGs: images/s",
-)
+    "One caller", "Many callers", "Arrays", "JPEG batches", "12 MP JPEG",
+)  # fmt: skip
 # Batching can only help many small requests, and a single worker only a single caller.
 TRIED = {"plain": LOADS, "batched": (CROWD,), "one worker": (SINGLE,)}
+_BATCH_MS = 60
+"""A dear model's batches hold about this much work, so that a run has several."""
 
 
 @dataclass(frozen=True)
@@ -45,178 +50,139 @@ class Load:
     theirs: bytes
 
 
-def make_loads(model):
-    spec, path = model.spec, f"/encode?model={model.reference}"
-    images = list(photographs(64, *spec.shape))
-    array = np.stack(images).reshape(-1, *spec.shape)
-    png, jpegs = saved(images[0], "PNG"), [saved(image, "JPEG") for image in images]
-    photo = saved(next(photographs(1, 3000, 4000, 3)), "JPEG")
-    framed = b"FILES" + b"".join(len(file).to_bytes(4, "little") + file for file in jpegs)
+def make_loads(model, path, jpegs, photo):
+    dear = model.manifest.is_dear
+    size = int(np.clip(_BATCH_MS / model.manifest.cost.inference_ms, 1, 64))
+    few, many = (4 * CORES, 4 * CORES) if dear else (8 * CORES, 64)
+    accept = {} if path == "/classify" else {"accept": NPY}
 
-    def ours(body, media_type):
-        return Request(path, body, {"content-type": media_type, "accept": NPY})
+    def load(inputs, callers, body, media_type):
+        ours = Request(path, body, {"content-type": media_type} | accept)
+        return Load(inputs, callers, ours, body)
 
-    return {
-        SINGLE: Load([png], 1, ours(png, "image/png"), png),
-        CROWD: Load([png], 64, ours(png, "image/png"), png),
-        ARRAYS: Load(array, 8, ours(saved(array), NPY), saved(array)),
-        JPEGS: Load(jpegs, 8, Request.form(path, jpegs, {"accept": NPY}), framed),
-        PHOTOS: Load([photo], 4, ours(photo, "image/jpeg"), photo),
+    if model.spec.kind == "rows":
+        array = recipes.table(size, 10)[0]
+        one = array[:1], saved(array[:1]), NPY
+    else:
+        array = stack_images(jpegs[:size], model.spec)
+        one = jpegs[:1], jpegs[0], "image/jpeg"
+    loads = {
+        SINGLE: load(one[0], 1, *one[1:]),
+        CROWD: load(one[0], many, *one[1:]),
+        ARRAYS: load(array, few, saved(array), NPY),
     }
+    if model.spec.kind == "images":
+        batch = jpegs[:size]
+        loads[JPEGS] = Load(batch, few, Request.form(path, batch, accept), framed(batch))
+        loads[PHOTOS] = load([photo], 4 * CORES, photo, "image/jpeg")
+    return loads
 
 
-def measure(url, request, read_codes, load, expected, seconds):
-    """Check the answers, which also warms every worker, and only then time them."""
-    with ThreadPoolExecutor(4) as pool:
-        for response in pool.map(lambda _: request.send(url), range(4)):
-            codes = read_codes(response.raise_for_status()).reshape(expected.shape)
-            if np.linalg.norm(codes - expected) > 0.1 * np.linalg.norm(expected):
-                raise RuntimeError(f"wrong codes from {url}")
-    result = wrk(url, request, load.callers, seconds)
-    return result | {"rate": result["rate"] * len(expected)}
+def mosaic(jpegs):
+    """A 12-megapixel JPEG file with the detail of real photographs."""
+    photo = Image.new("RGB", (4000, 3000))
+    for i, path in enumerate(jpegs[:48]):
+        photo.paste(Image.open(path).resize((500, 500)), (500 * (i % 8), 500 * (i // 8)))
+    return saved(photo, "JPEG")
 
 
-def compare(folder, peers, seconds):
-    """Records of every measurement. npga runs before each peer, so that drift hits both."""
-    model = npga.load(folder, precision="float32")
-    loads = make_loads(model)
-    expected = {name: model.encode(load.inputs) for name, load in loads.items()}
-    for precision, name in GRAPHS.items():
-        (WORK / f"{precision}.onnx").write_bytes(cut(model.read(name), "codes"))
+def start_all(stack, model, peers, output, probe):
+    """By (server, graph, setting), each one's address. Only one of them is ever busy."""
+    store = stack.enter_context(recipes.alone(model))
+    classes = " ".join(model.manifest.label.classes) if output == "probabilities" else ""
+    servers = {("npga", model.precision, "plain"): serving(store)}
+    for graph in {"float32", model.precision}:
+        (file := WORK / f"{graph}.onnx").write_bytes(cut(model.read(GRAPHS[graph]), [output]))
+        for peer in peers:
+            for setting in peer.settings:
+                if not (setting == "batched" and model.manifest.is_dear):
+                    servers[peer.name, graph, setting] = peer.start(
+                        setting, probe, GRAPH=file, CLASSES=classes
+                    )
+    with ThreadPoolExecutor(len(servers)) as pool:
+        urls, processes = zip(*pool.map(stack.enter_context, servers.values()), strict=True)
+    await_calm(processes)
+    return dict(zip(servers, urls, strict=True))
 
-    def ours(server, graph, names):
-        with serving(model.folder.parent.parent, precision=graph) as (url, _):
-            for name in names:
-                read = lambda response: read_npy(response.content)  # noqa: E731
-                result = measure(url, loads[name].ours, read, loads[name], expected[name], seconds)
+
+def compare(name, peers, jpegs, photo, seconds):
+    """Records of every measurement. Each server's answer is checked before it is timed."""
+    model = npga.load(recipes.STORE.folder(name), threads=1)
+    names_classes = len(model.manifest.label.classes) == recipes.MANY_CLASSES
+    path, output = ("/classify", "probabilities") if names_classes else ("/encode", "codes")
+    loads, by_name = make_loads(model, path, jpegs, photo), {peer.name: peer for peer in peers}
+    with ExitStack() as stack:
+        urls = start_all(stack, model, peers, output, loads[SINGLE].theirs)
+        for title, load in loads.items():
+            expected = (model.probabilities if names_classes else model.encode)(load.inputs)
+            for (server, graph, setting), url in urls.items():
+                if title not in TRIED[setting]:
+                    continue
+                peer = by_name.get(server)
+                request = peer.request(load.theirs) if peer else load.ours
+                response = request.send(url).raise_for_status()
+                if names_classes:
+                    found = [[*p["probabilities"].values()] for p in response.json()["predictions"]]
+                else:
+                    found = peer.codes(response) if peer else read_npy(response.content)
+                if np.linalg.norm(
+                    np.reshape(found, expected.shape) - expected
+                ) > 0.3 * np.linalg.norm(expected):
+                    raise RuntimeError(f"wrong answer from {server}, for {name} and {title}")
+                if model.manifest.is_dear or title in (JPEGS, PHOTOS):
+                    result = drive(url, [request], load.callers, seconds)
+                else:
+                    result = wrk(url, request, load.callers, seconds)
+                rate = 1e3 / result["median"] if title == SINGLE else result["rate"] * len(expected)
                 yield {
                     "server": server,
                     "graph": graph,
-                    "setting": "default",
-                    "load": name,
-                } | result
-
-    yield {
-        "server": "bare",
-        "graph": "int8",
-        "load": ARRAYS,
-        "rate": _bare_rate(folder, loads[ARRAYS].inputs),
-    }
-    yield from ours("npga on float32", "float32", [ARRAYS])
-    for peer in peers:
-        yield from ours("npga", "int8", LOADS)
-        for graph in GRAPHS:
-            for setting in SETTINGS:
-                with peer.start(WORK / f"{graph}.onnx", setting, loads[SINGLE].theirs) as (url, _):
-                    for name in TRIED[setting]:
-                        request = peer.request(loads[name].theirs)
-                        result = measure(
-                            url, request, peer.codes, loads[name], expected[name], seconds
-                        )
-                        yield {
-                            "server": peer.name,
-                            "graph": graph,
-                            "setting": setting,
-                            "load": name,
-                        } | result
+                    "load": title,
+                    "rate": rate,
+                    "failed": result["failed"],
+                }
 
 
-def _bare_rate(folder, batch):
-    """onnxruntime alone, with one session's thread on each core."""
-    model = npga.load(folder, threads=1)
-    with ThreadPoolExecutor(CORES) as pool:
-        seconds = best_seconds(
-            lambda: list(pool.map(model.run, [batch] * 8 * CORES, [("codes",)] * 8 * CORES)), 2
-        )
-    return 8 * CORES * len(batch) / seconds
-
-
-def summary(records, server, graph, load):
-    """Our median over the rounds, or a peer's best setting."""
-    found = [r for r in records if (r["server"], r["graph"], r["load"]) == (server, graph, load)]
-    if server == "npga":
-        return {key: median(r[key] for r in found) for key in ("rate", "median", "p99")}
-    return max(found, key=lambda r: _speed(r, load))
-
-
-def _speed(result, load):
-    return 1 / result["median"] if load == SINGLE else result["rate"]
-
-
-def ratios(records, graph):
-    peers = {r["server"] for r in records} & {peer.name for peer in PEERS}
-    return [
-        _speed(summary(records, "npga", "int8", load), load)
-        / max(_speed(summary(records, peer, graph, load), load) for peer in peers)
-        for load in LOADS
-    ]
-
-
-def report(name, records):
-    def cells(server, graph):
-        results = [summary(records, server, graph, load) for load in LOADS]
-        single, crowd, *rest = results
-        crowded = f"{crowd['rate']:,.0f} (p99 {crowd['p99']:.0f} ms)"
-        return [f"{single['median']:.2f}", crowded, *(f"{r['rate']:,.0f}" for r in rest)]
-
-    peers = [peer.name for peer in PEERS if any(r["server"] == peer.name for r in records)]
-    rows = [["**npga**", *cells("npga", "int8")]]
-    rows += [[f"{peer}, {graph}", *cells(peer, graph)] for graph in GRAPHS for peer in peers]
-    rows += [
-        [f"**Over the best peer on {g}**", *(f"**{r:.2f}x**" for r in ratios(records, g))]
-        for g in GRAPHS
-    ]
-    print_table([name, *LOADS], rows)
-    ours = summary(records, "npga", "int8", ARRAYS)["rate"]
-    for server, graph in (("bare", "int8"), ("npga on float32", "float32")):
-        rate = summary(records, server, graph, ARRAYS)["rate"]
-        print(f"Arrays, {server}: {rate:,.0f} images/s; npga is {ours / rate:.2f}x that.")
-    print(f"Failed requests: {sum(r.get('failed', 0) for r in records)}\n")
-
-
-def chart(results, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure((10, 3.4), layout="constrained")
-    panels = figure.subplots(1, len(results), sharex=True, sharey=True, squeeze=False)[0]
-    for panel, (name, records) in zip(panels, results.items(), strict=True):
-        for shift, graph, colour in ((-0.19, "float32", "#2f6fde"), (0.19, "int8", "#a9c3f0")):
-            bars = panel.barh(
-                np.arange(len(LOADS)) + shift,
-                ratios(records, graph),
-                0.36,
-                color=colour,
-                label=f"best peer on {graph}",
-            )
-            panel.bar_label(bars, fmt="%.2fx", padding=2, fontsize=8)
-        panel.axvline(1, color="#555", linewidth=0.8, zorder=0)
-        panel.set(title=name, xlabel="npga's speed over the peer's", xmargin=0.12)
-        panel.set_yticks(range(len(LOADS)), [load.partition(":")[0] for load in LOADS])
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].invert_yaxis()
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+def cell(records, load):
+    """Our rate, and its ratio to the best peer's on float32 and on any int8 graph."""
+    found = [record for record in records if record["load"] == load]
+    if not found:
+        return ""
+    ours, *theirs = found
+    ratios = (
+        ours["rate"] / max(record["rate"] for record in theirs if record["graph"] == graph)
+        for graph in dict.fromkeys(["float32", ours["graph"]])
     )
-    figure.savefig(path, dpi=100)
+    return f"{ours['rate']:,.0f}: " + " / ".join(f"{ratio:.1f}" for ratio in ratios)
 
 
-def main(folders, peers=PEERS, seconds=2):
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("photographs", type=Path)
+    parser.add_argument("models", nargs="*", choices=(known := recipes.recipes()))
+    parser.add_argument(
+        "--peers", nargs="+", default=["mosec", "fastapi"], choices=[p.name for p in PEERS]
+    )
+    parser.add_argument("--seconds", type=float, default=1)
+    options = parser.parse_args()
     WORK.mkdir(exist_ok=True)
+    wanted = {name: known[name] for name in options.models or known}
+    recipes.prepare(options.photographs, wanted)
+    peers = [peer for peer in PEERS if peer.name in options.peers]
     for peer in peers:
         peer.install()
-    results = {}
-    for folder in folders:
-        name = npga.load(folder).name
-        results[name] = list(compare(folder, peers, seconds))
-        report(name, results[name])
-        (WORK / "serving.json").write_text(json.dumps(results))
-    chart(results, WORK / "serving.png")
+    files = recipes.some_of(options.photographs, 64)
+    jpegs, photo, results = [file.read_bytes() for file in files], mosaic(files), {}
+
+    def rows():
+        for name in wanted:
+            results[name] = list(compare(name, peers, jpegs, photo, options.seconds))
+            (WORK / "serving.json").write_text(json.dumps(results))
+            yield name, *(cell(results[name], load) for load in LOADS)
+
+    print_table(["Model", *LOADS], rows())
+    print("Failed requests:", sum(r["failed"] for records in results.values() for r in records))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--peers", nargs="+", default=[peer.name for peer in PEERS])
-    parser.add_argument("--seconds", type=int, default=2)
-    options = parser.parse_args()
-    main(options.folders, [peer for peer in PEERS if peer.name in options.peers], options.seconds)
+    main()

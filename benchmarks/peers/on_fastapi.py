@@ -1,20 +1,24 @@
+import multiprocessing
+import socket
+
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from graph import BATCH, PORT, WORKERS, Graph
+from graph import PORT, WORKERS, Graph
 
-app = FastAPI()
 
-if __name__ == "__main__":
-    uvicorn.run("on_fastapi:app", host="127.0.0.1", port=PORT, workers=WORKERS, log_level="error")
-else:
-    graph = Graph()
+def serve(listener):
+    app, graph = FastAPI(), Graph()
 
     @app.post("/encode")
     async def encode(request: Request):
-        """It cannot batch, so its two settings are on the event loop, and in a thread."""
-        bodies = [await request.body()]
-        [codes] = (
-            graph.answer(bodies) if BATCH == 1 else await run_in_threadpool(graph.answer, bodies)
-        )
-        return Response(codes)
+        """On the event loop, which is quicker than in a thread."""
+        return Response(graph.answer([await request.body()])[0])
+
+    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
+
+
+if __name__ == "__main__":
+    # With a socket each, the kernel spreads the callers. With one, a worker often takes them all.
+    for _ in range(WORKERS):
+        own = socket.create_server(("127.0.0.1", PORT), backlog=2048, reuse_port=True)
+        multiprocessing.get_context("fork").Process(target=serve, args=[own]).start()

@@ -1,0 +1,89 @@
+"""A model of each recipe in portfolio.toml, trained briefly: speed does not depend on training."""
+
+import json
+import random
+import re
+import shutil
+import tempfile
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import WORK
+from npga.store.versions import Store
+
+STORE = Store(WORK / "models")
+COLUMNS, MANY_CLASSES = 50, 1000
+_STEPS, _CLASSES, _PER_CLASS = 30, 8, 24
+
+
+def recipes():
+    """By a name for its model: each recipe's kind of input, and its settings."""
+    from npga.training.selection.candidates import portfolio
+
+    found = {}
+    for entry in (*portfolio("rows"), *portfolio("images")):
+        found[f"{entry.input}-{_name(entry.recipe)}"] = entry.input, entry.recipe
+    return found | {"rows-many-classes": ("many", portfolio("rows")[0].recipe)}
+
+
+def _name(recipe):
+    words = {key: value for key, value in recipe.items() if value is not True}
+    if words.pop("steps", None) == 0:  # A frozen backbone goes by its own name.
+        backbone = words.pop("backbone", "dinov2-small")
+        words["encoder"] = re.split("[/_]", backbone)[1 if "/" in backbone else 0]
+    return "-".join(map(str, words.values()))
+
+
+def table(count, classes):
+    generator = np.random.default_rng(0)
+    labels = np.arange(count) % classes
+    centres = generator.normal(size=(classes, COLUMNS))
+    return (centres[labels] + generator.normal(size=(count, COLUMNS))).astype(np.float32), labels
+
+
+def prepare(photographs, wanted):
+    """Train those that the store lacks. `photographs` has a folder for each class."""
+    if not (wanted := {name: each for name, each in wanted.items() if not STORE.versions(name)}):
+        return
+    from npga.datasets import open_data
+    from npga.training.config import read_config
+    from npga.training.data.loading import load_dataset
+    from npga.training.export.folder import export
+    from npga.training.pipeline import train
+    from npga.training.run.context import Context
+
+    sources = {"images": _few_of(photographs)}
+    for kind, count, classes in (("rows", 2000, 10), ("many", 6 * MANY_CLASSES, MANY_CLASSES)):
+        x, labels = table(count, classes)
+        np.savez(sources.setdefault(kind, WORK / f"{kind}.npz"), x=x, label=labels.astype(str))
+    for name, (kind, recipe) in wanted.items():
+        print("Training", json.dumps(recipe), flush=True)
+        quick = {"search": False, "folds": 1, "refit": False}
+        config = read_config(changes=quick | {"recipe": {"steps": _STEPS} | recipe})
+        data = load_dataset(open_data(str(sources[kind])), config.columns)
+        STORE.publish(name, export(train(Context(data, config.seed), config)).files)
+
+
+@contextmanager
+def alone(model):
+    """A store that holds this model and no other."""
+    with tempfile.TemporaryDirectory() as root:
+        shutil.copytree(model.folder, Path(root, model.name, "1"))
+        yield root
+
+
+def some_of(photographs, count):
+    files = sorted(photographs.rglob("*.jp*g"))
+    return random.Random(0).sample(files, count)
+
+
+def _few_of(photographs):
+    shutil.rmtree(few := WORK / "few", ignore_errors=True)
+    for folder in islice(sorted(filter(lambda f: f.is_dir(), photographs.iterdir())), _CLASSES):
+        (few / folder.name).mkdir(parents=True)
+        for file in sorted(folder.iterdir())[:_PER_CLASS]:
+            shutil.copy(file, few / folder.name)
+    return few
