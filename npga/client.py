@@ -108,8 +108,9 @@ class _Planner:
         )
         return np.concatenate([np.empty((0, width), np.float32), *map(read_npy, answers)])
 
-    def _classify(self, inputs: Any) -> Plan[list[Prediction]]:
-        _, answers = yield from self._post("classify", inputs, "application/json", {})
+    def _classify(self, inputs: Any, novelty: float | None) -> Plan[list[Prediction]]:
+        query = {} if novelty is None else {"novelty": str(novelty)}
+        _, answers = yield from self._post("classify", inputs, "application/json", query)
         return [row for answer in answers for row in orjson.loads(answer)["predictions"]]
 
     def _post(
@@ -158,8 +159,9 @@ class Client(_Planner):
         """(N, J) float32 codes for paths, bytes, PIL images, arrays or a data frame."""
         return self._run(self._encode(inputs, part))
 
-    def classify(self, inputs: Any) -> list[Prediction]:
-        return self._run(self._classify(inputs))
+    def classify(self, inputs: Any, *, novelty: float | None = None) -> list[Prediction]:
+        """A sample is `known` up to a novelty of 0.95, or of the one that is given."""
+        return self._run(self._classify(inputs, novelty))
 
     def refresh(self) -> Pin:
         """Move to the version that is current now. Its codes may not match the earlier ones."""
@@ -196,8 +198,8 @@ class AsyncClient(_Planner):
     async def encode(self, inputs: Any, *, part: str | None = None) -> Array:
         return await self._run(self._encode(inputs, part))
 
-    async def classify(self, inputs: Any) -> list[Prediction]:
-        return await self._run(self._classify(inputs))
+    async def classify(self, inputs: Any, *, novelty: float | None = None) -> list[Prediction]:
+        return await self._run(self._classify(inputs, novelty))
 
     async def refresh(self) -> Pin:
         return await self._run(self._refresh())

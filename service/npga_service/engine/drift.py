@@ -8,6 +8,7 @@ from itertools import batched
 
 from npga.inputs.spec import Array
 from npga.runtime.model import Model
+from npga.store.manifest import NOVELTY
 from npga_service import metrics
 
 _SERIES = 100
@@ -16,8 +17,8 @@ _NAME_LENGTH = 64
 
 
 def observe(model: Model, outputs: Sequence[str], results: Sequence[Array]) -> None:
-    if "novelty" in outputs:
-        metrics.NOVELTY.observe_all(results[outputs.index("novelty")].tolist(), (model.name,))
+    if NOVELTY in outputs:
+        metrics.NOVELTY.observe_all(results[outputs.index(NOVELTY)].tolist(), (model.name,))
     if "probabilities" in outputs:
         series = _series(model.manifest.classes)
         best = results[outputs.index("probabilities")].argmax(axis=1)

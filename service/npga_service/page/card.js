@@ -19,11 +19,11 @@ function likeliest(probabilities) {
   });
 }
 
-function describe({ label, labels, known, probabilities, factors }) {
+function describe({ label, labels, novelty, known, probabilities, factors }) {
   const values = [...Object.entries(labels ?? {}).slice(1), ...Object.entries(factors ?? {})];
-  const familiarity = known
-    ? element("p", { className: "known" }, "Known")
-    : element("p", { className: "unknown" }, "Unknown: unlike the training data");
+  const familiarity = element("p", { className: known ? "known" : "unknown" },
+    known ? "Known" : "Unknown: unlike the training data",
+    ` (novelty ${novelty?.toFixed(2)})`);
   return [
     ...(label == null ? [] : [element("h2", {}, shown(label))]),
     ...(known == null ? [] : [familiarity]),

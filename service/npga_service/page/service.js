@@ -5,6 +5,8 @@ const WORDS = {
   429: "the service is too busy; try again shortly",
 };
 const RETRIES = 3;
+// The page's own ?novelty= is passed on.
+const THRESHOLD = new URLSearchParams(location.search).get("novelty");
 
 export async function call(path, options = {}, attempt = 0) {
   // A page that was opened as user:key@host may not fetch relative addresses.
@@ -32,8 +34,10 @@ export async function analyse(model, { files, row }, signal) {
     options.headers = { "content-type": "application/json" };
     options.body = JSON.stringify({ rows: [row] });
   }
-  const post = (path) => call(`${path}?model=${model.name}:${model.version}`, options);
+  const post = (path, query) =>
+    call(`${path}?${new URLSearchParams({ model: `${model.name}:${model.version}`, ...query })}`, options);
   const [code] = (await post("encode")).codes;
-  const predicts = model.outputs.length > 1;
-  return { code, prediction: predicts ? (await post("classify")).predictions[0] : {} };
+  if (model.outputs.length === 1) return { code, prediction: {} };
+  const { predictions } = await post("classify", THRESHOLD ? { novelty: THRESHOLD } : {});
+  return { code, prediction: predictions[0] };
 }

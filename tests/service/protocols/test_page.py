@@ -1,6 +1,7 @@
 import re
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -47,6 +48,15 @@ def test_every_kind_of_model_gives_a_result_in_one_click(own_store):
             page.click("#sample")
             expect(page.locator("#status")).to_have_text(f"1 of 1, by {name}:1")
             expect(page.locator("article h2")).to_have_count(1)
+
+
+def test_a_card_says_whether_its_image_is_known_by_the_pages_threshold(server, shapes):
+    blank = saved(np.full((20, 20, 3), 255, np.uint8))
+    novelty = shapes.classify([blank])[0]["novelty"]
+    for path, verdict in (("/", ".unknown"), ("/?novelty=1", ".known")):
+        with opened(server, path) as page:
+            page.set_input_files(FILES, upload("blank.png", blank))
+            expect(page.locator(verdict)).to_contain_text(f"(novelty {novelty:.2f})")
 
 
 def test_a_bad_file_costs_no_other_its_answer_and_can_be_picked_again(page, images):

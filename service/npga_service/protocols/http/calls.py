@@ -90,7 +90,9 @@ def match(
 def _call(
     endpoint: Callable[..., Call | CallInBody], known: list[str], query: bytes
 ) -> Call | CallInBody:
-    pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True) if known else []
+    pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+    if "model" not in known:  # Other protocols' clients and proxies add parameters of their own.
+        pairs = [(name, value) for name, value in pairs if name in known]
     given = dict(pairs)
     # A misspelt ?model= must not quietly get the default model's codes.
     if len(given) < len(pairs) or not given.keys() <= set(known):

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from npga.errors import InputError
 from npga.inputs.arrays import npy_header
 from npga.inputs.spec import Array
 from npga.runtime.model import Model
@@ -14,6 +15,7 @@ from npga_service.protocols.http.documents import NUMBER_BYTES, json_items, with
 from npga_service.protocols.http.problems import JSON
 from npga_service.protocols.native.bodies import NPY
 from npga_service.protocols.native.shares import named_shares, rounded
+from npga_service.protocols.thresholds import read_threshold
 
 _NAMED_NUMBER_BYTES = 40
 _MANY_CLASSES = 64
@@ -42,12 +44,14 @@ def encode_answer(part: str | None, model: Model, binary: bool) -> Answer:
     return _json(model, "codes", (output,), NUMBER_BYTES * width, lambda codes: codes[0])
 
 
-def classify_answer(model: Model, binary: bool) -> Answer:
-    classes = model.manifest.classes
+def classify_answer(novelty: str | None, model: Model, binary: bool) -> Answer:
+    readouts, threshold = model.readouts, read_threshold(model, novelty)
+    if binary and novelty is not None:
+        raise InputError("an .npy answer has only probabilities; for `known`, accept JSON")
     if binary:
         return _npy("probabilities", len(model.classes))
-    row_bytes = _NAMED_NUMBER_BYTES * (len(classes) + len(model.readouts))
-    return _json(model, "predictions", model.readouts, row_bytes, partial(_predictions, model))
+    row_bytes = _NAMED_NUMBER_BYTES * (len(model.manifest.classes) + len(readouts))
+    return _json(model, "predictions", readouts, row_bytes, partial(_predictions, model, threshold))
 
 
 def _json(
@@ -67,12 +71,12 @@ def _json(
     )
 
 
-def _predictions(model: Model, results: list[Array]) -> list[Prediction]:
+def _predictions(model: Model, threshold: float, results: list[Array]) -> list[Prediction]:
     if len(model.manifest.classes) < _MANY_CLASSES:
-        return predictions(model.manifest, results)
-    rows = predictions(model.manifest, results, named=named_shares)
+        return predictions(model.manifest, results, novelty=threshold)
+    rows = predictions(model.manifest, results, named_shares, threshold)
     for row in rows:  # So that it is still equal to one of the others.
-        row["probability"] = rounded(row["probability"])
+        row["probability"] = rounded(row["probability"] or 0)
     return rows
 
 

@@ -33,7 +33,8 @@ class ModelInfo(BaseModel):
     units: int
     parts: dict[str, tuple[int, int]]
     outputs: list[Output]
-    label: Target
+    label: Target | None
+    more_labels: list[Target]
     factors: list[Target]
     cost: Cost | None
     metrics: dict[str, Any]

@@ -16,6 +16,7 @@ from npga_service.protocols.http.exchange import Exchange
 from npga_service.protocols.http.schemas import FILE, PROBLEMS, request_body
 from npga_service.protocols.native.answers import classify_answer, encode_answer, prefers_npy
 from npga_service.protocols.native.bodies import FORMS, NPY, read_samples
+from npga_service.protocols.thresholds import Novelty
 from npga_service.settings import Settings
 
 Reference = Annotated[
@@ -26,7 +27,7 @@ Fingerprint = Annotated[
 ]
 Part = Annotated[
     str | None,
-    Query(description="Only this part of the code: the label's or a factor's column name."),
+    Query(description="Only this part of the code: a label's or a factor's column, or `content`."),
 ]
 
 
@@ -58,8 +59,10 @@ def encode(model: Reference = None, fingerprint: Fingerprint = None, part: Part 
 
 
 @_post("/classify", name="/classify", summary="Predictions for a batch", response_model=Predictions)
-def classify(model: Reference = None, fingerprint: Fingerprint = None) -> Call:
-    return _call(model, fingerprint, classify_answer)
+def classify(
+    model: Reference = None, fingerprint: Fingerprint = None, novelty: Novelty = None
+) -> Call:
+    return _call(model, fingerprint, partial(classify_answer, novelty))
 
 
 def _is_bare(exchange: Exchange) -> bool:

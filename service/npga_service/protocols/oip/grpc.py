@@ -207,7 +207,8 @@ class _Service:
 def _outputs(request: Any, model: Model) -> tensors.Outputs:
     if any(p.key == "classification" for output in request.outputs for p in output.parameters):
         raise InputError("there is no classification extension; ask for the output 'label'")
-    return tensors.Outputs(model, [output.name for output in request.outputs])
+    given = (v for p in request.parameters if p.key == "novelty" for _, v in p.value.ListFields())
+    return tensors.Outputs(model, [output.name for output in request.outputs], next(given, None))
 
 
 def _samples(request: Any, model: Model, limits: Settings) -> Samples:

@@ -18,10 +18,11 @@ _MESSAGES = {
     "Contents": "1 bool[] bools, 2 int32[] ints, 3 int64[] longs, 4 uint32[] uints, "
     "5 uint64[] ulongs, 6 float[] floats, 7 double[] doubles, 8 bytes[] texts",
     "Tensor": "1 string name, 2 string datatype, 3 int64[] shape, 5 Contents contents",
-    "Parameter": "1 string key",
+    "Value": "1 bool flag, 2 int64 whole, 3 string text, 4 double real, 5 uint64 count",
+    "Parameter": "1 string key, 2 Value value",
     "Wanted": "1 string name, 2 Parameter[] parameters",
-    "Request": "1 string model_name, 2 string model_version, 3 string id, 5 Tensor[] inputs, "
-    "6 Wanted[] outputs, 7 bytes[] raw_input_contents",
+    "Request": "1 string model_name, 2 string model_version, 3 string id, "
+    "4 Parameter[] parameters, 5 Tensor[] inputs, 6 Wanted[] outputs, 7 bytes[] raw_input_contents",
     "Response": "1 string model_name, 2 string model_version, 3 string id, 5 Tensor[] outputs, "
     "6 bytes[] raw_output_contents",
 }
@@ -31,9 +32,13 @@ def _build() -> dict[str, Any]:
     file = descriptor_pb2.FileDescriptorProto(name="inference.proto", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
+        if is_choice := message_name == "Value":
+            message.oneof_decl.add(name="choice")
         for number, kind, name in (field.split() for field in fields.split(",") if field):
             element = kind.removesuffix("[]")
-            field = message.field.add(name=name, number=int(number))
+            field = message.field.add(
+                name=name, number=int(number), oneof_index=0 if is_choice else None
+            )
             field.label = field.LABEL_OPTIONAL if element == kind else field.LABEL_REPEATED
             if element in _MESSAGES:
                 field.type, field.type_name = field.TYPE_MESSAGE, element

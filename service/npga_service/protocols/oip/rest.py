@@ -32,6 +32,10 @@ class Parameters(BaseModel):
     classification: None = None
 
 
+class RequestParameters(Parameters):
+    novelty: Any = Field(default=None, description="A sample is `known` up to this novelty.")
+
+
 class InputTensor(BaseModel):
     name: str
     shape: list[int]
@@ -47,32 +51,33 @@ class WantedOutput(BaseModel):
 
 class InferRequest(BaseModel):
     id: str | None = None
-    parameters: Parameters = Parameters()
+    parameters: RequestParameters = RequestParameters()
     inputs: list[InputTensor] = Field(min_length=1, max_length=1)
     outputs: list[WantedOutput] = Field([], max_length=256)
 
 
 def parse(
-    exchange: Exchange, body: bytes, model: Model, limits: Settings
+    novelty: str | None, exchange: Exchange, body: bytes, model: Model, limits: Settings
 ) -> tuple[Samples, Answer]:
     length = exchange.headers.get(_HEADER_LENGTH, b"%d" % len(body))
     if not (length.isdigit() and len(length) < 16 and int(length) <= len(body)):
         raise InputError("Inference-Header-Content-Length must be a length within the body")
     request = validated(InferRequest, parse_json(body[: int(length)], limits))
-    answer, given, raw = (
-        _answer(exchange, request, model),
-        request.inputs[0],
-        memoryview(body)[int(length) :],
+    if novelty is not None and request.parameters.novelty is not None:
+        raise InputError("give novelty in the query or in the parameters, not in both")
+    answer = _answer(
+        exchange, request, model, request.parameters.novelty if novelty is None else novelty
     )
+    given, raw = request.inputs[0], memoryview(body)[int(length) :]
     if (given.parameters.binary_data_size or 0) != len(raw):
         raise InputError(f"binary_data_size must be the {len(raw)} bytes that follow the JSON")
     tensor = tensors.Tensor(given.name, given.shape, given.datatype, raw, given.data)
     return tensors.read(tensor, model, limits), answer
 
 
-def _answer(exchange: Exchange, request: InferRequest, model: Model) -> Answer:
+def _answer(exchange: Exchange, request: InferRequest, model: Model, novelty: object) -> Answer:
     asked = {output.name: output.parameters.binary_data for output in request.outputs}
-    outputs, default = tensors.Outputs(model, asked), request.parameters.binary_data_output
+    outputs, default = tensors.Outputs(model, asked, novelty), request.parameters.binary_data_output
     binary = {name: default if asked.get(name) is None else asked[name] for name in outputs.shapes}
 
     def write_slice(results: list[Array]) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """The routes under /v2."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
@@ -10,6 +11,7 @@ from npga_service.engine.inference import Engine
 from npga_service.protocols.http.calls import Call
 from npga_service.protocols.http.schemas import FILE, errors, request_body, schema_of
 from npga_service.protocols.oip import rest, tensors
+from npga_service.protocols.thresholds import Novelty
 
 
 class ProtocolError(BaseModel):
@@ -32,13 +34,13 @@ _INFER: dict[str, Any] = {
 
 
 @inference.post("/models/{name}/infer", **_INFER)
-def infer(name: str) -> Call:
-    return Call(*parse_reference(name), rest.parse)
+def infer(name: str, novelty: Novelty = None) -> Call:
+    return Call(*parse_reference(name), partial(rest.parse, novelty))
 
 
 @inference.post("/models/{name}/versions/{version}/infer", **_INFER)
-def infer_with_version(name: str, version: str) -> Call:
-    return Call(*tensors.reference(name, version), rest.parse)
+def infer_with_version(name: str, version: str, novelty: Novelty = None) -> Call:
+    return Call(*tensors.reference(name, version), partial(rest.parse, novelty))
 
 
 def health(engine: Engine) -> APIRouter:

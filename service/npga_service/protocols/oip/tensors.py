@@ -18,15 +18,17 @@ from npga.inputs.spec import Array, ImageSpec, RowSpec
 from npga.inputs.wire import raw_dtype, raw_shape
 from npga.runtime.model import Model
 from npga.runtime.predictions import predicted_values
+from npga.store.manifest import NOVELTY
 from npga.store.versions import parse_reference
 from npga_service.engine.samples import Ready, Samples, check_count
-from npga_service.protocols.http.documents import (
-    from_base64,
-)
+from npga_service.protocols.http.documents import from_base64
+from npga_service.protocols.thresholds import read_threshold
 from npga_service.settings import Settings
 
 SERVER = {"name": "npga", "version": npga.__version__, "extensions": ["binary_tensor_data"]}
 
+_SOURCES = {"label": "probabilities", "known": NOVELTY}
+_DATATYPES = {"label": "BYTES", "known": "BOOL"}
 _MOST_AXES = 8
 _TYPES = {
     "BOOL": "?", "UINT8": "u1", "UINT16": "<u2", "UINT32": "<u4", "UINT64": "<u8", "INT8": "i1",
@@ -63,9 +65,9 @@ def describe(model: Model, versions: list[int]) -> dict[str, Any]:
 
 
 def _output_shapes(model: Model) -> dict[str, tuple[int, ...]]:
-    """The graph's outputs, and the predicted class as text. Each is a row's shape."""
+    """The graph's outputs, and those that are derived from them. Each is a row's shape."""
     shapes = {output.name: output.shape for output in model.manifest.outputs}
-    return shapes | {"label": ()} if model.manifest.classes else shapes
+    return shapes | {name: () for name, source in _SOURCES.items() if source in shapes}
 
 
 def read(tensor: Tensor, model: Model, limits: Settings) -> Samples:
@@ -127,24 +129,25 @@ def _elements(tensor: Tensor, from_list: Callable[[Any, int], Any]) -> list[Any]
 class Outputs:
     """The tensors that a request asks for: without any named, all of them."""
 
-    def __init__(self, model: Model, asked: Collection[str]) -> None:
+    def __init__(self, model: Model, asked: Collection[str], novelty: object = None) -> None:
         self._model, shapes = model, _output_shapes(model)
+        self._threshold = read_threshold(model, novelty)
         if not shapes.keys() >= set(asked):
             raise InputError(f"the model's outputs are {listing(shapes)}")
         self.shapes = {name: shapes[name] for name in asked or shapes}
-        self._sources = {name: "probabilities" if name == "label" else name for name in self.shapes}
+        self._sources = {name: _SOURCES.get(name, name) for name in self.shapes}
         self.of_graph = tuple(dict.fromkeys(self._sources.values()))
         self.row_values = sum(map(math.prod, self.shapes.values()))
 
     def describe(self, name: str, rows: int) -> dict[str, Any]:
-        datatype = "BYTES" if name == "label" else "FP32"
+        datatype = _DATATYPES.get(name, "FP32")
         return {"name": name, "datatype": datatype, "shape": [rows, *self.shapes[name]]}
 
     def values(self, name: str, results: list[Array]) -> Array | list[str] | list[float]:
         result = results[self.of_graph.index(self._sources[name])]
         if name == "label" and (label := self._model.manifest.label):
             return predicted_values(label, result)
-        return result.ravel()
+        return result <= self._threshold if name == "known" else result.ravel()
 
     def raw(self, name: str, results: list[Array]) -> bytes:
         if isinstance(values := self.values(name, results), np.ndarray):

@@ -1,6 +1,7 @@
 """The two ends of /v1/embeddings."""
 
 from functools import partial
+from itertools import count, repeat
 from typing import Any, Literal
 
 import orjson
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field
 from npga.errors import InputError
 from npga.inputs.spec import Array
 from npga.runtime.model import Model
+from npga.store.manifest import NOVELTY
 from npga.store.versions import parse_reference
 from npga_service.engine.samples import Samples, count_files
 from npga_service.protocols.http.calls import Answer, Call
@@ -22,9 +24,11 @@ from npga_service.protocols.http.documents import (
 )
 from npga_service.protocols.http.exchange import Exchange
 from npga_service.protocols.http.problems import JSON
+from npga_service.protocols.thresholds import read_threshold
 from npga_service.settings import Settings
 
-_ITEM = b'{"object":"embedding","index":%d,"embedding":%b}'
+_ITEM = b'{"object":"embedding","index":%d,"embedding":%b%b}'
+_FAMILIARITY = b',"novelty":%r,"known":%b'
 _USAGE = b'],"usage":{"prompt_tokens":0,"total_tokens":0}}'
 
 
@@ -35,6 +39,9 @@ class EmbeddingRequest(BaseModel, extra="forbid"):
     dimensions: int | None = Field(None, description="If given, it must be the code's length.")
     user: str | None = None
     part: str | None = Field(None, description="Only this part of the code.")
+    novelty: float | None = Field(
+        None, description="Add to each item its `novelty`, and whether it is `known`: within this."
+    )
 
 
 def read(body: bytes, limits: Settings) -> Call:
@@ -63,24 +70,37 @@ def _file(item: object, index: int) -> bytes:
 
 
 def _answer(request: EmbeddingRequest, model: Model) -> Answer:
-    output, width = model.code_output(request.part), model.width(request.part)
+    outputs: tuple[str, ...] = (model.code_output(request.part),)
+    width = model.width(request.part)
     if request.dimensions not in (None, width):
         raise InputError(f"the code has {width} dimensions, and cannot be cut to another length")
     write, written = _as_base64 if request.encoding_format == "base64" else _as_numbers, 0
+    units = slice(None)
+    threshold = read_threshold(model, request.novelty)
+    if request.novelty is not None:  # It takes the whole code, from which a part is then cut.
+        outputs = "codes", NOVELTY
+        units = slice(*model.manifest.parts[request.part]) if request.part else units
 
     def write_slice(results: list[Array]) -> bytes:
         nonlocal written
         start, written = written, written + len(results[0])
-        return b",".join([_ITEM % (i, write(code)) for i, code in enumerate(results[0], start)])
+        more = _familiarity(results[1], threshold) if results[1:] else repeat(b"")
+        items = zip(count(start), map(write, results[0][:, units]), more)
+        return b",".join([_ITEM % item for item in items])
 
     head = f'{{"object":"list","model":"{model.reference}","data":['.encode()
     return Answer(
-        (output,),
+        outputs,
         NUMBER_BYTES * width,
         write_slice,
         JSON,
         lambda slices, _rows: [head, *with_commas(slices), _USAGE],
     )
+
+
+def _familiarity(novelty: Array, threshold: float) -> list[bytes]:
+    known = map(orjson.dumps, (novelty <= threshold).tolist())
+    return [_FAMILIARITY % pair for pair in zip(novelty.tolist(), known, strict=True)]
 
 
 def _as_base64(code: Array) -> bytes:
