@@ -17,12 +17,10 @@ from statistics import geometric_mean
 import numpy as np
 
 import npga
-from benchmarks.harness import WORK, best_seconds, print_table
+from benchmarks.harness import WORK, print_table
 from benchmarks.suite.baselines import baseline_error
 from benchmarks.suite.sets import SETS
 from npga.cli import app
-
-TIMED_SAMPLES = 16
 
 
 def command(*words):
@@ -32,7 +30,7 @@ def command(*words):
 
 
 def measure(name, rows, train, test, options):
-    """The error, the error that npga expected, the seconds to train and to encode one sample."""
+    """The error, the error that npga expected, the seconds to train, and a sample's ms."""
     store = ["--models", WORK / "suite/models"]
     with tempfile.TemporaryDirectory() as folder:
         data, scored = (
@@ -42,14 +40,13 @@ def measure(name, rows, train, test, options):
         start = time.perf_counter()
         reference = command("train", data, "--name", name, *SETS[name].options, *options, *store)
         seconds = time.perf_counter() - start
-        accuracy = json.loads(command("evaluate", reference, scored, "--json", *store))["accuracy"]
-    model = npga.load(reference, models=store[1], threads=1)
-    inputs = rows.table.iloc if rows.images is None else rows.images
-    singles = [inputs[[row]] for row in test[:TIMED_SAMPLES]]
-    if rows.images is None:
-        singles = [row[list(model.spec.columns)].to_numpy() for row in singles]
-    cost = best_seconds(lambda: [model.encode(single) for single in singles]) / len(singles)
-    return 1 - accuracy, 1 - model.manifest.metrics["accuracy"], seconds, cost
+        found = json.loads(command("evaluate", reference, scored, "--json", *store))
+    manifest = npga.load(reference, models=store[1]).manifest
+    return error_in(found), error_in(manifest.metrics), seconds, manifest.cost.ms
+
+
+def error_in(figures):
+    return 1 - figures["accuracy"] if "accuracy" in figures else figures["mean_absolute_error"]
 
 
 def cached_baseline(name, rows, divisions, development):
@@ -73,15 +70,16 @@ def results(given, options):
         error, expected, seconds, cost = runs.mean(axis=(0, 1))
         one_mistake = 1 / len(divisions[0][1])
         ratios.append(max(error, one_mistake) / max(baseline, one_mistake))
-        by_seed = ", ".join(f"{100 * each:.2f}" for each in runs[..., 0].mean(axis=1))
+        form = ".4g" if SETS[name].is_number else ".2%"
+        by_seed = ", ".join(f"{each:{form}}" for each in runs[..., 0].mean(axis=1))
         yield (
             name,
-            f"{error:.2%}" + f" ({by_seed})" * (len(runs) > 1),
-            f"{expected:.2%}",
-            f"{baseline:.2%}",
+            f"{error:{form}}" + f" ({by_seed})" * (len(runs) > 1),
+            f"{expected:{form}}",
+            f"{baseline:{form}}",
             f"{ratios[-1]:.2f}",
             f"{seconds:.0f}",
-            f"{1e3 * cost:.2f}",
+            f"{cost:.3g}",
         )
     yield "Geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}", "", ""
 

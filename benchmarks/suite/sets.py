@@ -23,6 +23,8 @@ class Rows:
     pixels: np.ndarray | None = None
     training: int | None = None
     """How many of the first rows are the published training split, if there is one."""
+    spare: int = 0
+    """How many rows after those are neither trained on nor of the test split."""
 
     @property
     def images(self):
@@ -50,6 +52,9 @@ class Set:
     """How many folds take a turn in development."""
     most: int | None = None
     """Train on only this many rows."""
+    is_number: bool = False
+    is_confounded: bool = False
+    """Whether the first factor tracks the label in training, and not in the test split."""
 
     @property
     def options(self):
@@ -61,16 +66,20 @@ class Set:
         for repeat in range(self.repeats):
             everything, labels = np.arange(len(rows.table)), rows.table[self.label]
             if rows.training:
-                train, test = np.split(everything, [rows.training])
+                train, spare, test = np.split(everything, np.cumsum([rows.training, rows.spare]))
             else:
+                strata = None if self.is_number else labels
                 train, test = train_test_split(
-                    everything, test_size=0.5, stratify=labels, random_state=repeat
+                    everything, test_size=0.5, stratify=strata, random_state=repeat
                 )
             if self.most:
                 train, rest = np.split(
                     np.random.default_rng(repeat).permutation(train), [self.most]
                 )
                 yield np.sort(train), np.sort(rest) if development else test
+            elif development and self.is_confounded:
+                kept, held = (train, spare) if len(spare) else self.split(rows, train)[0]
+                yield kept, self._evened(rows, held)
             elif development:
                 folds = self.split(rows, train)[: self.folds]
                 yield from ((train[kept], train[held]) for kept, held in folds)
@@ -81,7 +90,13 @@ class Set:
         """Folds of `train`, as positions in it, that keep groups whole."""
         table = rows.table.iloc[train]
         folds = StratifiedGroupKFold(DEVELOPMENT_FOLDS, shuffle=True, random_state=0)
-        return list(folds.split(train, table[self.label], table.get(self.group, train)))
+        strata = np.zeros(len(train)) if self.is_number else table[self.label]
+        return list(folds.split(train, strata, table.get(self.group, train)))
+
+    def _evened(self, rows, held):
+        """No pair of a label and a factor's value has more rows than the median pair."""
+        cells = rows.table.iloc[held].groupby([self.label, self.factors[0].partition(":")[0]])
+        return held[cells.cumcount().to_numpy() < max(1, cells.size().median())]
 
 
 def published(name, root, named=False, suffix=".csv"):
@@ -100,6 +115,18 @@ def published(name, root, named=False, suffix=".csv"):
     if pixels is not None and pixels.ndim == 3:
         pixels = pixels[..., None]
     return Rows(pd.concat(tables, ignore_index=True), pixels, len(tables[0]))
+
+
+def confounded_pacs(root):
+    rows = published("pacs", root)
+    chosen = pd.read_csv(root / "pacs/confounded.csv")["image"]
+    kept = rows.table["image"].isin([str((root / "pacs").resolve() / file) for file in chosen])
+    table = pd.concat([rows.table[kept], rows.table[~kept]], ignore_index=True)
+    return Rows(table, training=len(chosen), spare=rows.training - len(chosen))
+
+
+def table(name, root, without=()):
+    return Rows(pd.read_csv(root / f"tables/{name}.csv").drop(columns=list(without)))
 
 
 def oil_flow(root):
@@ -133,4 +160,12 @@ SETS = {
     "oil-flow": Set(oil_flow, "phase", repeats=20, most=100),
     "wine": Set(partial(bundled, datasets.load_wine), repeats=5, folds=2),
     "breast-cancer": Set(partial(bundled, datasets.load_breast_cancer), repeats=5, folds=2),
+    "penguins": Set(partial(table, "penguins"), "species", repeats=5, folds=2),
+    "titanic": Set(partial(table, "titanic", without=["alive"]), "survived", repeats=5, folds=2),
+    "cars": Set(partial(table, "mpg"), "mpg", repeats=5, folds=2, is_number=True),
+    "diamonds": Set(partial(table, "diamonds"), "price", is_number=True),
+    "pacs-confounded": Set(confounded_pacs, "category", ("style",), is_confounded=True),
+    "tinted": Set(
+        partial(published, "tinted", suffix=".npz"), factors=("tint:discrete",), is_confounded=True
+    ),
 }
