@@ -35,12 +35,14 @@ def emit(trunk: Trunk, int8: bool, graph: Graph, planes: str) -> str:
     """What `trunk` gives for planes of its own size."""
     model, op = trunk.model, graph.op
     blocks, width = model.encoder.layer, model.config.hidden_size
-    ranges = _ranges(trunk) if int8 else None
+    heads, ranges = model.config.num_attention_heads, _ranges(trunk) if int8 else None
     x, leading, count = _emit_tokens(graph, trunk, planes)
     groups = []
     for at in range(len(blocks) + 1):
         if at:
-            x = _emit_block(graph, blocks[at - 1], x, model.config.num_attention_heads, ranges)
+            # Rounding in the first block would do as much harm as in all the others together.
+            product = partial(_emit_int8 if int8 and at > 1 else _emit_float, graph)
+            x = _emit_block(graph, blocks[at - 1], x, heads, ranges, product)
         if at in trunk.taps(len(blocks) + 1):
             state = op("LayerNormalization", x, torch.ones(width), epsilon=EPSILON)
             cells = op("Slice", state, [leading], [count], [1])
@@ -68,9 +70,8 @@ def _emit_tokens(graph: Graph, trunk: Trunk, planes: str) -> tuple[str, int, int
     return op("Add", op("Pad", tokens, [0, leading, 0, 0, 0, 0]), blank), leading, blank.shape[1]
 
 
-def _emit_block(graph: Graph, block: nn.Module, x: str, heads: int, ranges: Ranges | None) -> str:
+def _emit_block(graph: Graph, block: nn.Module, x: str, heads: int, ranges: Ranges | None, product: Callable[[str, Affine], str]) -> str:
     op, get = graph.op, block.get_submodule
-    product: Callable[[str, Affine], str] = partial(_emit_int8 if ranges else _emit_float, graph)
 
     def affine(name: str, scale: str = "") -> Affine:
         gain = block.get_parameter(f"{scale}.lambda1")[:, None] if scale else 1

@@ -9,6 +9,7 @@ from itertools import batched
 
 import numpy as np
 
+import npga
 from npga.inputs.spec import Array
 from npga.machine import cache_folder, map_in_order
 from npga.training.backbones.frozen import Backbone
@@ -27,7 +28,7 @@ class Features:
         self._context, self._backbone = context, backbone
         self._on_cpu = context.device.type == "cpu"
         self.int8 = self._on_cpu and backbone.has_int8
-        self._stamp = f"{backbone.stamp} {self.int8}".encode()
+        self._stamp = f"{npga.__version__} {backbone.stamp} {self.int8}".encode()
         self._done = np.zeros(len(context.data), bool)
         with tempfile.TemporaryFile(dir=cache_folder("samples")) as file:
             shape = (len(context.data), backbone.width)

@@ -1,6 +1,8 @@
 """A backbone's files, from a folder or from the hub at a known revision."""
 
+import math
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,12 +37,13 @@ class Weights:
 class _Bar(tqdm):  # type: ignore[misc]
     """The hub would draw one even with nothing to download."""
 
-    def close(self) -> None:
-        self.leave = bool(getattr(self, "total", 0))
-        super().close()
-
     def display(self, *args: Any, **kwargs: Any) -> bool:
-        return bool(self.total and super().display(*args, **kwargs))
+        self.leave = time.time() - getattr(self, "start_t", math.inf) > 1
+        return bool(self.leave and super().display(*args, **kwargs))
+
+    def close(self) -> None:
+        self.display()
+        super().close()
 
 
 def fetch(backbone: str) -> Weights:

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from npga.errors import InputError
 from npga.inputs.spec import Array
 from npga.training.data.dataset import Dataset
+from npga.training.data.twins import twin_groups
 
 _CHANCE = 0.01
 """Equal rows are copies if fewer than this share of a table's rows should have a twin by chance."""
@@ -17,6 +18,27 @@ _SCREENED_ROWS = 2000
 
 
 def with_copies_grouped(data: Dataset) -> Dataset:
+    """Whoever names the groups knows better than a search for near copies does."""
+    exact = _with_exact_copies(data)
+    if data.groups is not None or data.spec.kind != "images" or not data.has_label:
+        return exact
+    twins, dissolved = twin_groups(data.thumbnails, data.label.strata)
+    before = np.arange(len(data)) if exact.groups is None else exact.groups
+    groups, notes = _joined(before, twins), []
+    if joined := len(np.unique(before)) - len(np.unique(groups)):
+        notes.append(
+            f"{joined:,} images are near copies of others, as in bursts or views of one object; "
+            "each stays on their side of a fold (--group says exactly which belong together)"
+        )
+    if dissolved:
+        notes.append(
+            "most images of some classes are near copies of each other, so the figures cover "
+            "only more images like those, and not new objects or scenes"
+        )
+    return replace(exact, groups=groups if joined else exact.groups, notes=(*exact.notes, *notes))
+
+
+def _with_exact_copies(data: Dataset) -> Dataset:
     """Samples are compared as they are decoded, so a copy may be in another lossless format."""
     samples = data.thumbnails
     hashes = [hashlib.blake2b(np.ascontiguousarray(s), digest_size=16).digest() for s in samples]

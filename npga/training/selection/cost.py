@@ -22,6 +22,7 @@ from npga.training.run.context import Context
 from npga.training.selection.folds import fit_fold
 
 _TIMED_FILES, _TIMED_RUNS = 15, 12
+_MANY_TICKS = 0.1
 _READOUTS = 1.04
 """Room for what a graph holds beside its encoder."""
 
@@ -75,10 +76,11 @@ def _untrained_ms(context: Context, recipe: Recipe) -> float:
 
 
 def _least_ms(work: Callable[[], object], runs: int) -> float:
-    """The least is what the work itself takes: the rest is other processes'."""
-    times = []
+    """Other processes lengthen a run on the clock. A thread's own time may tick only coarsely."""
+    times, own = [], time.thread_time()
     for _ in range(runs):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
-    return 1e3 * min(times)
+    own = time.thread_time() - own
+    return 1e3 * min(*times, own / runs if own > _MANY_TICKS else math.inf)
