@@ -15,7 +15,7 @@ def resnet():
 def vit(**settings):
     transformers.set_seed(0)
     shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 28}
-    return transformers.Dinov2Model(transformers.Dinov2Config(**shape, **settings))
+    return transformers.Dinov2Model(transformers.Dinov2Config(**shape | settings))
 
 
 def saved(backbone, folder):

@@ -10,10 +10,8 @@ _NAMED_PAIRS = 3
 def summary(manifest: Manifest) -> str:
     lines = [f"Chose: {', '.join(_choices(manifest))}.", *_errors(manifest), *_factors(manifest)]
     if cost := manifest.cost:
-        lines.append(
-            f"A sample costs {cost.ms:.3g} ms to serve on one core, "
-            f"{cost.decoding_ms:.2g} of them to decode it."
-        )
+        decoding = f", {cost.decoding_ms:.2g} of them to decode it" if cost.decoding_ms else ""
+        lines.append(f"A sample costs {cost.ms:.3g} ms to serve on one core{decoding}.")
     if int8 := manifest.int8:
         worst = (int8.whole or max(int8.distances.values(), key=lambda each: each.mean)).mean
         lines.append(

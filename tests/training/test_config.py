@@ -21,6 +21,11 @@ OTHER_VALUES = {
     "encoder": ["linear", "dense"],
     "backbone": ["absent/backbone"],
     "depth": [1],
+    "layers": [2],
+    "content": [True],
+    "balance": [True],
+    "swap": [True],
+    "erase": [True],
     "view": ["image"],
     "size": [8],
     "normalisation": ["image", "gradients", "classes"],
@@ -75,7 +80,7 @@ def test_no_setting_is_missing_from_the_table_above():
     assert Recipe.model_fields.keys() - OTHER_VALUES.keys() == {"patience"}  # See test_loop.py.
     assert HeadSettings.model_fields.keys() == HEAD.keys()
     tested = {"seed", "folds", "validation", "refit", "rehearsal", "rehearsal_share"}
-    elsewhere = {"device", "minutes", "search", "columns", "recipe", "partners"}
+    elsewhere = {"device", "minutes", "max_ms", "search", "columns", "recipe", "partners"}
     assert Config.model_fields.keys() == tested | elsewhere
 
 

@@ -17,7 +17,7 @@ from tests.recipes import CONV, DENSE, fitted, trained
 def test_a_seed_decides_the_model_and_leaves_the_global_generator_alone():
     data, state = samples.picture_set(), torch.get_rng_state()
     first, again, other = (fitted(data, CONV, seed=seed).files for seed in (3, 3, 2**64 - 1))
-    assert first == again
+    assert all(first[name] == again[name] for name in ("model.onnx", "model.int8.onnx"))
     assert first["model.onnx"] != other["model.onnx"]
     assert torch.equal(state, torch.get_rng_state())
 

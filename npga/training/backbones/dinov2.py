@@ -70,7 +70,14 @@ def _emit_tokens(graph: Graph, trunk: Trunk, planes: str) -> tuple[str, int, int
     return op("Add", op("Pad", tokens, [0, leading, 0, 0, 0, 0]), blank), leading, blank.shape[1]
 
 
-def _emit_block(graph: Graph, block: nn.Module, x: str, heads: int, ranges: Ranges | None, product: Callable[[str, Affine], str]) -> str:
+def _emit_block(
+    graph: Graph,
+    block: nn.Module,
+    x: str,
+    heads: int,
+    ranges: Ranges | None,
+    product: Callable[[str, Affine], str],
+) -> str:
     op, get = graph.op, block.get_submodule
 
     def affine(name: str, scale: str = "") -> Affine:

@@ -80,8 +80,7 @@ def _shares_given(codings: Sequence[Array], strata: Array) -> Array | None:
         return torch.stack([readout(scored).log_softmax(dim=1) for readout in readouts])
 
     everyone, gains = np.arange(len(rows)), []
-    held: Array
-    for held in np.array_split(everyone, _FOLDS):
+    for held in (fold.tolist() for fold in np.array_split(everyone, _FOLDS)):
         found = logs(np.delete(everyone, held), design[rows[held]], _PRIORS)
         gains.append(
             ((found - wanted.mean(dim=0).clamp(min=1e-12).log()) * wanted[held]).sum(dim=2)

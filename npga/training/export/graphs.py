@@ -50,15 +50,15 @@ def build_graph(ensemble: Ensemble, int8: bool = False) -> bytes:
 def verify(graph: bytes, ensemble: Ensemble, samples: Array) -> None:
     """Fail unless onnxruntime gives torch's answers for real rows, at several batch sizes."""
     expected = ensemble.encode(samples)
-    codes, *outputs, novelty = check_codes(graph, samples, expected.cpu().numpy())
-    found = torch.from_numpy(codes).to(expected.device)
-    usual = (novelty <= KNOWN).tolist()  # The others' probabilities may have been doubted.
-    for (name, observed, readout), output in zip(_outputs(ensemble), outputs, strict=True):
-        if any(usual):
-            _check(name, observed.gap(output[usual], observed.predict(readout(found).cpu()[usual])))
+    outputs = check_codes(graph, samples, expected.cpu().numpy())
+    found = torch.from_numpy(outputs["codes"]).to(expected.device)
+    usual = (outputs[NOVELTY] <= KNOWN).tolist()  # The others' probabilities may have been doubted.
+    for name, observed, readout in _outputs(ensemble) if any(usual) else ():
+        predicted = observed.predict(readout(found).cpu()[usual])
+        _check(name, observed.gap(outputs[name][usual], predicted))
 
 
-def check_codes(graph: bytes, samples: Array, expected: Array) -> list[Array]:
+def check_codes(graph: bytes, samples: Array, expected: Array) -> dict[str, Array]:
     """All the graph's outputs, if its codes are as expected."""
     session = open_session(graph)
     if isinstance(session.get_inputs()[0].shape[0], int):
@@ -67,7 +67,7 @@ def check_codes(graph: bytes, samples: Array, expected: Array) -> list[Array]:
     runs = [session.run(None, {"x": batch}) for batch in batches if len(batch)]
     outputs = [np.concatenate(pieces) for pieces in zip(*runs, strict=True)]
     _check("codes", np.abs(outputs[0] - expected).max() / max(np.abs(expected).max(), 1e-6))
-    return outputs
+    return dict(zip((each.name for each in session.get_outputs()), outputs, strict=True))
 
 
 def _outputs(ensemble: Ensemble) -> list[tuple[str, Observed, Readout]]:

@@ -50,9 +50,11 @@ class Limit:
 
 
 def measure(data: Dataset, spec: InputSpec, graph: bytes) -> Cost:
+    """A table's row comes with no file to decode."""
     decoders = list(data.each(spec, at_most(np.arange(len(data)), _TIMED_FILES)))
+    times = [_least_ms(decode, 2) for decode in decoders] if spec.kind == "images" else [0]
     return Cost(
-        decoding_ms=statistics.median(_least_ms(decode, 2) for decode in decoders),
+        decoding_ms=statistics.median(times),
         inference_ms=inference_ms(graph, decoders[0]()),
     )
 

@@ -39,7 +39,8 @@ class Angle(Observed):
 
     @cached_property
     def strata(self) -> Array:
-        return np.where(self.known, self.values / self.period * _ARCS // 1 % _ARCS, -1).astype(int)
+        arcs = self.values / self.period * _ARCS // 1 % _ARCS
+        return np.asarray(np.where(self.known, arcs, -1), int)
 
     def stratum_name(self, stratum: int) -> str:
         return f"{self.period * stratum / _ARCS:.6g} to {self.period * (stratum + 1) / _ARCS:.6g}"

@@ -22,7 +22,7 @@ def test_a_fit_stops_when_its_held_out_error_rises_and_keeps_the_earlier_weights
 
     def probe(self):
         seen.append(self.network.encoder.weight.detach().clone())
-        return next(errors), 1000
+        return next(errors), 0.03
 
     monkeypatch.setattr("npga.training.fit.loop._Fit._probe", probe)
     network, history = fit(Context(samples.row_set()), Recipe(**DENSE | {"steps": 50}), SPLIT)

@@ -57,7 +57,9 @@ def test_the_loss_is_the_papers_blend_of_its_terms():
 
 def test_units_are_noisy_in_training_and_plain_at_test():
     x = torch.zeros(20_000, 2)
-    encoder = network(x, x[:, :1], Recipe(encoder="dense", units=1)).encoder
+    encoder = network(
+        x, torch.arange(20_000.0)[:, None] % 2, Recipe(encoder="dense", units=1)
+    ).encoder
     encoder.bias.data.fill_(6)
     assert (encoder(x) == 6).all()
     assert encoder(x, generator()).var().item() == pytest.approx(1 / (1 + np.exp(-6)), abs=0.03)

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from npga.errors import InputError
+from npga.inputs.sources import Columns, from_arrays
+from npga.training.data.loading import load_dataset
+from tests import samples
+from tests.recipes import CONV, fitted, loaded
+
+LINEAR = {"encoder": "linear"}
+
+
+def clusters(count, seed):
+    labels = np.arange(count) % 2
+    noise = np.random.default_rng(seed).normal(size=(count, 5))
+    return (noise + 6 * labels[:, None]) * [1, 10, 100, 0.1, 1], labels
+
+
+@pytest.fixture(scope="module")
+def table_model():
+    return loaded(fitted(samples.table(*clusters(1000, 0)), LINEAR, folds=5))
+
+
+def novelties(model, x):
+    return np.array([answer["novelty"] for answer in model.classify(x)])
+
+
+def test_novelty_is_a_rank_among_samples_like_those_of_training(table_model):
+    found = novelties(table_model, clusters(4000, 1)[0])
+    shares = np.array([0.1, 0.5, 0.9, 0.95])
+    np.testing.assert_allclose(np.quantile(found, shares), shares, atol=0.04)
+
+
+def test_far_from_the_data_probabilities_fall_toward_the_shares(table_model):
+    near, far, huge = table_model.classify([[6, 60, 600, 0.6, 6], [60, 0, 0, 0, 0], [1e25] * 5])
+    assert (near["known"], far["known"], huge["known"]) == (True, False, False)
+    assert near["probability"] > 0.99
+    assert max(far["probability"], huge["probability"]) < 0.5 + 0.3
+
+
+def test_the_caller_can_move_the_threshold(table_model):
+    x = clusters(50, 2)[0]
+    known = [answer["known"] for answer in table_model.classify(x, novelty=0.5)]
+    assert known == list(novelties(table_model, x) <= 0.5)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        table_model.classify(x, novelty=95)
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_noise_and_blank_frames_are_not_known(precision):
+    model = loaded(fitted(samples.picture_set(), CONV), precision)
+    noise = np.random.default_rng(0).integers(0, 256, (5, 20, 20, 3))
+    blanks = np.array([0, 30, 128, 255])[:, None, None, None] + 0 * noise[0]
+    answers = model.classify(np.concatenate([noise, blanks]).astype(np.uint8))
+    assert not any(answer["known"] for answer in answers)
+    assert max(answer["probability"] for answer in answers) < 1 / 3 + 0.3
+    assert np.mean([a["known"] for a in model.classify(samples.pictures(200, seed=5)[0])]) > 0.88
+
+
+def test_a_rare_class_that_looks_odd_keeps_its_label():
+    random, labels = np.random.default_rng(0), (np.arange(2000) % 50 == 0).astype(int)
+    x = random.normal(size=(2000, 4)) * (1 + 9 * labels[:, None])
+    x[:, 0] = np.abs(x[:, 0]) + 10 * labels
+    model = loaded(fitted(samples.table(x, labels), LINEAR, folds=5))
+    assert np.mean([answer["label"] == "1" for answer in model.classify(x[labels == 1])]) > 0.9
+
+
+def test_one_class_gives_novelty_and_no_label():
+    x, labels = clusters(600, 0)
+    source = from_arrays("usual", x[labels == 0], {"label": ["fine"] * 300}, Columns())
+    model = loaded(fitted(load_dataset(source, Columns(unlabelled="one-class")), {}, search=True))
+    usual, odd = model.classify(np.array([[0] * 5, x[1]]))
+    assert (usual["label"], usual["known"], odd["known"]) == (None, True, False)
+    assert list(model.manifest.parts) == ["content"]

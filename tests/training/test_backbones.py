@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from npga.errors import InputError
+from npga.inputs.spec import ImageSpec
+from npga.training.backbones.frozen import Backbone
+from npga.training.export.folder import export
+from npga.training.export.plain import export_backbone
+from tests import samples
+from tests.backbones import saved, transformers, trunk, vit
+from tests.recipes import fitted, loaded, trained
+
+SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+SHAPE |= {"intermediate_size": 16, "image_size": 32, "patch_size": 8}
+SQUARE = {"size": {"height": 32, "width": 32}}
+CROPPED = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+
+
+def token(output):
+    return output.last_hidden_state[:, 0]
+
+
+def pooled(output):
+    return output.pooler_output.flatten(1)
+
+
+FAMILIES = {
+    "ViTMAE": (SHAPE | {"mask_ratio": 0.0}, "ViT", SQUARE, token),
+    "Dinov2WithRegisters": (SHAPE, "Bit", CROPPED, pooled),
+    "CLIPVision": (SHAPE, "CLIP", CROPPED, pooled),
+    "SiglipVision": (SHAPE, "Siglip", SQUARE, pooled),
+    "Swin": (
+        {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 4, "image_size": 32},
+        "ViT",
+        SQUARE,
+        pooled,
+    ),
+    "MobileViT": (
+        {"hidden_sizes": [8] * 3, "neck_hidden_sizes": [8] * 7, "image_size": 32},
+        "MobileViT",
+        CROPPED,
+        pooled,
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def dinov2(tmp_path_factory):
+    return saved(vit(num_hidden_layers=4), tmp_path_factory.mktemp("backbones") / "tiny")
+
+
+@pytest.fixture(scope="module")
+def solved(dinov2):
+    recipe = {"encoder": "pretrained", "backbone": dinov2, "size": 42, "steps": 0}
+    return trained(samples.picture_set(), recipe)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_embedding_is_the_one_that_the_familys_own_library_gives(tmp_path, family):
+    shape, preprocessor, sizes, own = FAMILIES[family]
+    transformers.set_seed(0)
+    config = getattr(transformers, f"{family}Config")(**shape)
+    model = getattr(transformers, f"{family}Model")(config).eval()
+    processor = getattr(transformers, f"{preprocessor}ImageProcessor")(**sizes)
+    for part in (model, processor):
+        part.save_pretrained(tmp_path)
+    images = samples.pictures(3, side=32)[0]
+    with torch.no_grad():
+        wanted = own(model(**processor(list(map(Image.fromarray, images)), return_tensors="pt")))
+    spec = ImageSpec(height=32, width=32, channels=3, source_size=(32, 32))
+    backbone = Backbone(trunk(str(tmp_path), layers=2), spec)
+    found = backbone.features(images)[:, backbone.embedding]
+    np.testing.assert_allclose(found, wanted, atol=2e-3 * float(wanted.abs().max()))
+
+
+def test_the_closed_form_has_a_part_as_wide_as_each_target(solved):
+    assert solved.parts == {"label": slice(0, 3), "gain": slice(3, 4), "content": slice(4, 388)}
+
+
+def test_in_int8_a_code_does_not_depend_on_its_batch(solved, images):
+    folder = export(solved)
+    model = loaded(folder, "int8")
+    assert folder.manifest.int8.whole.mean < 0.12
+    np.testing.assert_allclose(model.encode(images)[3:4], model.encode(images[3:4]), atol=1e-4)
+    labels = [answer["label"] for answer in model.classify(images)]
+    assert labels == list(samples.pictures(12)[1]["label"])
+
+
+def test_features_are_kept_for_the_next_run(solved, dinov2, monkeypatch):
+    monkeypatch.setattr(Backbone, "served", lambda *_: None)
+    again = trained(samples.picture_set(), solved.config.recipe | {"backbone": dinov2})
+    assert torch.equal(again.main.final.codes, solved.main.final.codes)
+
+
+def test_kept_features_stay_within_their_limit(dinov2, tmp_path, monkeypatch):
+    monkeypatch.setenv("NPGA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("npga.training.backbones.features.KEPT_BYTES", 0)
+    recipe = {"encoder": "pretrained", "backbone": dinov2, "size": 28, "steps": 0}
+    trained(samples.picture_set(30), recipe)
+    monkeypatch.setattr(Backbone, "served", lambda *_: None)
+    with pytest.raises(TypeError, match="not callable"):
+        trained(samples.picture_set(30), recipe)
+
+
+def test_max_ms_takes_the_dearest_rung_that_fits(dinov2, monkeypatch):
+    cost = "npga.training.selection.cost._untrained_ms"
+    monkeypatch.setattr(cost, lambda _, recipe: (recipe.size or 224) / 10)
+    data, recipe = samples.picture_set(30), {"encoder": "pretrained", "backbone": dinov2}
+    assert trained(data, recipe, search=True, max_ms=17).main.spec.height == 168
+    with pytest.raises(InputError, match=r"cheapest recipe .* costs 12\.8 ms"):
+        trained(data, recipe, search=True, max_ms=1)
+
+
+def test_max_ms_is_measured_for_encoders_trained_from_scratch():
+    with pytest.raises(InputError, match="--max-ms 1e-06 is too little"):
+        trained(samples.picture_set(30), {}, search=True, max_ms=1e-6)
+
+
+def test_with_no_hub_and_no_copy_auto_goes_on_and_says_so():
+    folder = fitted(samples.picture_set(30, side=8), {"steps": 0, "units": 8}, search=True)
+    [note] = folder.manifest.metrics["notes"]
+    assert "'facebook/dinov2-small' cannot be loaded" in note
+    assert b"cannot be loaded" in folder.files["report.html"]
+
+
+def test_a_plain_backbone_gives_codes_and_nothing_else(dinov2, images):
+    model = loaded(export_backbone(dinov2))
+    assert model.encode(images).shape == (12, 32)
+    with pytest.raises(InputError, match="gives only codes"):
+        model.classify(images)
