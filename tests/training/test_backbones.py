@@ -127,6 +127,6 @@ def test_with_no_hub_and_no_copy_auto_goes_on_and_says_so():
 
 def test_a_plain_backbone_gives_codes_and_nothing_else(dinov2, images):
     model = loaded(export_backbone(dinov2))
-    assert model.encode(images).shape == (12, 32)
+    assert model.encode(list(map(Image.fromarray, images))).shape == (12, 32)
     with pytest.raises(InputError, match="gives only codes"):
         model.classify(images)

@@ -101,7 +101,7 @@ class Trunk(nn.Module):
         if "interpolate_pos_encoding" in taken:
             options["interpolate_pos_encoding"] = self.side != self._own_side()
         if "noise" in taken:  # A masked autoencoder would drop and shuffle patches at random.
-            config.mask_ratio = 0
+            config.mask_ratio = 0.0
             ranks = torch.arange((self.side // config.patch_size) ** 2, device=planes.device)
             options["noise"] = ranks.float().expand(planes.shape[0], -1)
         return options
