@@ -25,7 +25,8 @@ format: .venv/dev
 
 # DENSE and CONV are folders of image models that npga trained.
 benchmark: .venv/benchmarks
-	$(BIN)/python -m benchmarks.speed $(DENSE) $(CONV)
+	$(BIN)/python -m benchmarks.serving $(PHOTOGRAPHS)
+	$(BIN)/python -m benchmarks.width
 
 constraints: | $(UV)
 	$(UV) pip compile pyproject.toml --quiet --all-extras --upgrade --no-header --no-annotate \

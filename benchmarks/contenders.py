@@ -24,6 +24,7 @@ SETTINGS = {
 """A peer is credited with its best for each load."""
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": 1,
+    "INFINITY_ANONYMOUS_USAGE_STATS": 0,
     "BENTOML_DO_NOT_TRACK": "true",
     "ORT_DISABLE_TELEMETRY": 1,
     "CI": "true",
@@ -90,6 +91,7 @@ class Peer:
             | variables
             | {
                 "PORT": port,
+                "OMP_NUM_THREADS": SETTINGS[setting]["THREADS"],
                 "OPENBLAS_NUM_THREADS": 1,
                 "LD_LIBRARY_PATH": os.pathsep.join(libraries),  # Triton embeds libpython.
                 "BENTOML_HOME": WORK / "bentoml",

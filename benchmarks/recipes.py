@@ -6,26 +6,37 @@ import re
 import shutil
 import tempfile
 from contextlib import contextmanager
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
+import onnx
 
-from benchmarks.harness import WORK
+import npga
+from benchmarks.harness import WORK, best_seconds
+from npga.runtime.sessions import cut, open_session
+from npga.store.manifest import GRAPHS, NOVELTY
 from npga.store.versions import Store
 
 STORE = Store(WORK / "models")
 COLUMNS, MANY_CLASSES = 50, 1000
-_STEPS, _CLASSES, _PER_CLASS = 30, 8, 24
+_STEPS, _CLASSES, _PER_CLASS = 30, 4, 20
 
 
 def recipes():
-    """By a name for its model: each recipe's kind of input, and its settings."""
+    """By a name for its model: each recipe's kind of input, and its settings.
+
+    A cure changes only the training. A backbone is timed at its least and its greatest size.
+    """
     from npga.training.selection.candidates import portfolio
 
+    entries = [entry for entry in (*portfolio("rows"), *portfolio("images")) if not entry.is_cure]
     found = {}
-    for entry in (*portfolio("rows"), *portfolio("images")):
-        found[f"{entry.input}-{_name(entry.recipe)}"] = entry.input, entry.recipe
+    for _, alike in groupby(entries, lambda entry: (entry.input, entry.recipe | {"size": None})):
+        sizes = list(alike)
+        for entry in (sizes[0], sizes[-1]):
+            found[f"{entry.input}-{_name(entry.recipe)}"] = entry.input, entry.recipe
     return found | {"rows-many-classes": ("many", portfolio("rows")[0].recipe)}
 
 
@@ -65,6 +76,32 @@ def prepare(photographs, wanted):
         config = read_config(changes=quick | {"recipe": {"steps": _STEPS} | recipe})
         data = load_dataset(open_data(str(sources[kind])), config.columns)
         STORE.publish(name, export(train(Context(data, config.seed), config)).files)
+
+
+def distinct(names):
+    """These models, less any whose served graph differs from another's only in its weights."""
+    found = {}
+    for name in names:
+        model = npga.load(STORE.folder(name), threads=1)
+        graph = onnx.load_from_string(cut(model.read(GRAPHS[model.precision]), ["codes"])).graph
+        operators, shapes = [n.op_type for n in graph.node], [w.dims for w in graph.initializer]
+        found.setdefault(str((operators, sorted(map(list, shapes)), model.classes)), model)
+    return found.values()
+
+
+def novelty_ms(model):
+    """What novelty adds to the prediction of one sample, on one thread."""
+    graph, x = (
+        model.read(GRAPHS[model.precision]),
+        np.zeros((1, *model.spec.shape), model.spec.dtype),
+    )
+    without = [name for name in model.readouts if name != NOVELTY]
+    runs = [
+        partial(open_session(cut(graph, outputs), threads=1).run, None, {"x": x})
+        for outputs in (model.readouts, without)
+    ]
+    whole, rest = np.min([[best_seconds(run, 0.05) for run in runs] for _ in range(4)], axis=0)
+    return 1e3 * (whole - rest)
 
 
 @contextmanager

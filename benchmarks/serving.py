@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-import npga
 from benchmarks import recipes
 from benchmarks.contenders import CORES, PEERS
 from benchmarks.harness import (
@@ -89,7 +88,7 @@ def mosaic(jpegs):
 def start_all(stack, model, peers, output, probe):
     """By (server, graph, setting), each one's address. Only one of them is ever busy."""
     store = stack.enter_context(recipes.alone(model))
-    classes = " ".join(model.manifest.label.classes) if output == "probabilities" else ""
+    classes = " ".join(model.classes) if output == "probabilities" else ""
     servers = {("npga", model.precision, "plain"): serving(store)}
     for graph in {"float32", model.precision}:
         (file := WORK / f"{graph}.onnx").write_bytes(cut(model.read(GRAPHS[graph]), [output]))
@@ -105,10 +104,9 @@ def start_all(stack, model, peers, output, probe):
     return dict(zip(servers, urls, strict=True))
 
 
-def compare(name, peers, jpegs, photo, seconds):
+def compare(model, peers, jpegs, photo, seconds):
     """Records of every measurement. Each server's answer is checked before it is timed."""
-    model = npga.load(recipes.STORE.folder(name), threads=1)
-    names_classes = len(model.manifest.label.classes) == recipes.MANY_CLASSES
+    names_classes = len(model.classes) == recipes.MANY_CLASSES
     path, output = ("/classify", "probabilities") if names_classes else ("/encode", "codes")
     loads, by_name = make_loads(model, path, jpegs, photo), {peer.name: peer for peer in peers}
     with ExitStack() as stack:
@@ -128,7 +126,7 @@ def compare(name, peers, jpegs, photo, seconds):
                 if np.linalg.norm(
                     np.reshape(found, expected.shape) - expected
                 ) > 0.3 * np.linalg.norm(expected):
-                    raise RuntimeError(f"wrong answer from {server}, for {name} and {title}")
+                    raise RuntimeError(f"wrong answer from {server}, for {model.name} and {title}")
                 if model.manifest.is_dear or title in (JPEGS, PHOTOS):
                     result = drive(url, [request], load.callers, seconds)
                 else:
@@ -175,8 +173,8 @@ def main():
     jpegs, photo, results = [file.read_bytes() for file in files], mosaic(files), {}
 
     def rows():
-        for name in wanted:
-            results[name] = list(compare(name, peers, jpegs, photo, options.seconds))
+        for model in recipes.distinct(wanted):
+            results[name := model.name] = list(compare(model, peers, jpegs, photo, options.seconds))
             (WORK / "serving.json").write_text(json.dumps(results))
             yield name, *(cell(results[name], load) for load in LOADS)
 

@@ -17,21 +17,31 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import aiohttp
+import grpc
 import numpy as np
 import psutil
 import uvloop
 
 import npga
-from benchmarks.harness import NPY, Request, photographs, print_table, saved, serving, wrk
-from npga.inputs.arrays import read_npy
+from benchmarks import protocols
+from benchmarks.harness import (
+    NPY,
+    Request,
+    free_port,
+    photographs,
+    print_table,
+    saved,
+    serving,
+    wrk,
+)
 from npga.store.versions import Store
 
 REQUESTS, CALLERS = 100_000, 64
 
 
 def mixture(models):
-    """Requests of every form, a tenth of them bad, each with what each version must answer."""
-    spec = models[1].spec
+    """Requests of every form and protocol, a tenth of them bad, and each version's answers."""
+    name, spec = models[1].name, models[1].spec
     images = list(photographs(450, *spec.shape))
     for i in range(450):
         picked = (images + images)[i : i + 1 + i % 5]
@@ -43,11 +53,14 @@ def mixture(models):
             Request.form("/encode", files, {"accept": NPY}),
             Request("/encode", saved(array), {"content-type": NPY, "accept": NPY}),
             Request("/classify", text, {"content-type": "application/json", "accept": NPY}),
-        ][i % 4]
+            protocols.oip(name, array),
+            protocols.oip_grpc(name, array),
+            protocols.embeddings(name, files),
+        ][i % 7]
         method = npga.Model.probabilities if request.path == "/classify" else npga.Model.encode
         yield (
             request,
-            {v: method(model, array[: 1 if i % 4 == 0 else None]) for v, model in models.items()},
+            {v: method(model, array[: 1 if i % 7 == 0 else None]) for v, model in models.items()},
         )
         if i % 9 == 0:
             yield (
@@ -60,34 +73,45 @@ def megabytes(pid):
     return sum(child.memory_info().rss for child in psutil.Process(pid).children()) / 1e6
 
 
-async def soak(url, process, store, name, requests):
+async def over_http(session, url, request):
+    """The answer's status, headers and body."""
+    async with session.post(url + request.path, data=request.body, headers=request.headers) as got:
+        return got.status, got.headers, await got.read()
+
+
+async def over_grpc(channel, request):
+    call = channel.unary_unary(request.path)(request.body)
+    if (code := await call.code()) != grpc.StatusCode.OK:
+        return 422 if code == grpc.StatusCode.INVALID_ARGUMENT else code.name, {}, b""
+    return 200, await call.trailing_metadata(), await call
+
+
+async def soak(url, grpc_address, process, store, name, requests):
     models = {version: npga.load(store.folder(name, version)) for version in (1, 2)}
     cases, numbers, counts, memory = list(mixture(models)), iter(range(requests)), Counter(), []
 
     async def call(session):
+        channel = grpc.aio.insecure_channel(grpc_address, [("grpc.use_local_subchannel_pool", 1)])
         for number in numbers:
             request, expected = cases[number % len(cases)]
-            async with session.post(
-                url + request.path, data=request.body, headers=request.headers
-            ) as answer:
-                body = await answer.read()
-            counts[f"Status {answer.status}"] += 1
-            if expected is None or answer.status != 200:
-                counts["Wrong answers"] += answer.status != (200 if expected else 422)
+            status, headers, body = await (
+                over_grpc(channel, request)
+                if request.path == protocols.GRPC_INFER
+                else over_http(session, url, request)
+            )
+            counts[f"Status {status}"] += 1
+            if expected is None or status != 200:
+                counts["Wrong answers"] += status != (200 if expected else 422)
             else:
-                version = int(answer.headers["npga-model"].partition(":")[2])
-                found = (
-                    read_npy(body)
-                    if answer.content_type == NPY
-                    else np.array(json.loads(body)["codes"])
-                )
+                version = int(headers["npga-model"].partition(":")[2])
+                found, right = protocols.values(request, headers, body), expected[version].ravel()
                 counts[f"From version {version}"] += 1
                 counts["Wrong answers"] += bool(
-                    found.shape != expected[version].shape
-                    or np.abs(found - expected[version]).max() > 1e-4
+                    found.shape != right.shape or np.abs(found - right).max() > 1e-4
                 )
             if (number + 1) % (requests // 5) == 0:
                 memory.append(f"{megabytes(process.pid):.0f}")
+        await channel.close()
 
     async def promote():
         while True:
@@ -123,12 +147,9 @@ async def overload(url, process, spec, seconds=15):
     counts = Counter()
 
     async def send(session):
-        async with session.post(
-            url + request.path, data=request.body, headers=request.headers
-        ) as answer:
-            await answer.read()
-        counts[f"Status {answer.status}"] += 1
-        return answer.status
+        status, *_ = await over_http(session, url, request)
+        counts[f"Status {status}"] += 1
+        return status
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         with ProcessPoolExecutor(1) as pool:
@@ -153,8 +174,9 @@ async def overload(url, process, spec, seconds=15):
 def main(folder, requests=REQUESTS):
     with tempfile.TemporaryDirectory() as root:
         shutil.copytree(folder, Path(root, folder.name))
-        with serving(root) as (url, process):
-            uvloop.run(soak(url, process, Store(Path(root)), folder.name, requests))
+        with serving(root, grpc_port=(port := free_port())) as (url, process):
+            store = Store(Path(root))
+            uvloop.run(soak(url, f"127.0.0.1:{port}", process, store, folder.name, requests))
             uvloop.run(overload(url, process, npga.load(folder).spec))
 
 

@@ -10,6 +10,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import grpc
 import httpx
 import numpy as np
 import onnxruntime
@@ -19,11 +20,13 @@ import pyarrow.csv
 from PIL import Image
 
 import npga
+from benchmarks import protocols
 from benchmarks.harness import (
     NPGA,
     NPY,
     Request,
     best_seconds,
+    free_port,
     photographs,
     print_table,
     saved,
@@ -33,7 +36,7 @@ from npga.machine import keep_freed_memory
 from npga.sklearn import NPGA as Estimator
 from npga.sklearn import PretrainedEncoder
 
-SIZES = (1, 1000)
+SIZES = (1, 64, 1000)
 BULK_SIZES = (5000, 50_000)
 
 
@@ -43,7 +46,9 @@ def make_models(store):
     images = np.stack(list(photographs(200, 40, 56, 3)))
     rows = random.normal(size=(4000, 50)).astype(np.float32)
     fit = partial(Estimator, steps=30, search=False)
-    pictures = fit().fit(images, np.arange(200) % 2, factors={"tilt": random.random(200)})
+    pictures = fit(encoder="conv").fit(
+        images, np.arange(200) % 2, factors={"tilt": random.random(200)}
+    )
     table = fit().fit(rows, np.arange(4000) % 1000)
     pictures.save(store / "pictures/1")
     table.save(store / "table/1")
@@ -71,14 +76,6 @@ def requests(array, files, rows):
     """Each HTTP form, with the input that its floor is taken on."""
     as_npy, as_json = {"content-type": NPY, "accept": NPY}, {"content-type": "application/json"}
     text = json.dumps({"images": [base64.b64encode(file).decode() for file in files]}).encode()
-    tensor = {
-        "name": "x",
-        "shape": array.shape,
-        "datatype": "UINT8",
-        "parameters": {"binary_data_size": array.nbytes},
-    }
-    head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
-    length = {"inference-header-content-length": str(len(head))}
     named = json.dumps({"rows": [{f"x{i}": v for i, v in enumerate(row)} for row in rows.tolist()]})
     return {
         "`/encode`, npy to npy": (array, Request("/encode", saved(array), as_npy)),
@@ -87,10 +84,8 @@ def requests(array, files, rows):
         "`/encode`, base64 to JSON": (files, Request("/encode", text, as_json)),
         "`/encode?part=`": (array, Request("/encode?part=label", saved(array), as_npy)),
         "`/classify`": (array, Request("/classify", saved(array), {"content-type": NPY})),
-        "`/v2`, binary": (
-            array,
-            Request("/v2/models/pictures/infer", head + array.tobytes(), length),
-        ),
+        "`/v2`, binary": (array, protocols.oip("pictures", array)),
+        "`/v1/embeddings`": (files, protocols.embeddings("pictures", files)),
         "`/encode`, rows as lists": (
             rows,
             Request("/encode?model=table", json.dumps({"rows": rows.tolist()}).encode(), as_json),
@@ -107,10 +102,11 @@ def requests(array, files, rows):
     }
 
 
-def interfaces(url, store, images, all_rows, estimator):
+def interfaces(url, channel, store, images, all_rows, estimator):
     pictures, table = (npga.load(name, models=store) for name in ("pictures", "table"))
     client, async_client = npga.Client(url), npga.AsyncClient(url)
     pretrained, cells = PretrainedEncoder(pictures.folder).fit(), {}
+    infer = channel.unary_unary(protocols.GRPC_INFER)
     with httpx.Client() as http, asyncio.Runner() as runner:
         for size in SIZES:
             array, rows = images[np.arange(size) % len(images)], all_rows[:size]
@@ -119,6 +115,10 @@ def interfaces(url, store, images, all_rows, estimator):
                 name: (inputs, lambda r=request: r.send(url, http).raise_for_status())
                 for name, (inputs, request) in requests(array, files, rows).items()
             } | {
+                "gRPC, array": (
+                    array,
+                    partial(infer, protocols.oip_grpc("pictures", array).body),
+                ),
                 "`Client`, files": (files, partial(client.encode, files)),
                 "`AsyncClient`, array": (
                     array,
@@ -189,11 +189,12 @@ def main():
         store = Path(name, "models")
         images, rows, estimator = make_models(store)
         began = time.perf_counter()
-        with serving(store) as (url, process):
+        with serving(store, grpc_port=(port := free_port())) as (url, process):
             ready = time.perf_counter() - began
             time.sleep(1)
             idle = max(child.memory_info().rss for child in psutil.Process(process.pid).children())
-            interfaces(url, store, images, rows, estimator)
+            with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+                interfaces(url, channel, store, images, rows, estimator)
         bulk(Path(name), store, images, rows)
     helped = min(_run([*NPGA, "--help"])[0] for _ in range(3))
     measures = [

@@ -87,7 +87,7 @@ def on_torch():
     from dinov2 import ClassToken
 
     torch.set_num_threads(THREADS)
-    model = ClassToken().bfloat16()
+    model = ClassToken().to(torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None)
     return torch.inference_mode()(lambda x: model(torch.tensor(x)).float().numpy()), (224, 224, 3)
 
 

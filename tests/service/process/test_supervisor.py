@@ -90,7 +90,7 @@ def test_under_nohup_a_hang_up_changes_nothing(store):
 
 @pytest.mark.parametrize("part", ["inference", "decoding", "loop"])
 def test_a_worker_that_hangs_is_replaced(store, tmp_path, part):
-    image = saved(Image.new("L", (300, 300)))
+    image = saved(Image.new("L", (600, 600)))
     with faulty(store.root, tmp_path, hang_seconds=1.5) as server:
         [worker] = server.workers
         with fault(tmp_path / part), connect(server, head(len(image)) + image):

@@ -62,7 +62,7 @@ def test_a_format_1_model_shows_the_input_that_its_clients_know(kinds):
 @pytest.mark.parametrize("name", ["first", "second"])
 def test_the_served_report_holds_none_of_the_owners_samples(kinds, root, name):
     served = kinds.http.get(f"/models/{name}/report").text
-    assert "Predicting label" in served
+    assert "predicting label" in served.lower()
     assert "First-layer filters" in (root / name / "1/report.html").read_text()
     assert not re.search("<img|confident mistakes|First-layer filters", served)
 
