@@ -23,8 +23,7 @@ def resized(image: Image.Image, spec: ImageSpec) -> Array:
     """The rule's last step."""
     if image.size != (size := (spec.width, spec.height)):
         image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=spec.decoding.margin)
-    packed = image.tobytes("raw", image.mode.removesuffix("X"))
-    return np.frombuffer(packed, np.uint8).reshape(spec.height, spec.width, -1)
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(spec.height, spec.width, -1)
 
 
 def decode_plain(data: bytes, spec: ImageSpec, max_pixels: int = MAX_PIXELS) -> Array | None:
@@ -45,19 +44,18 @@ def _jpeg(data: bytes, spec: ImageSpec, max_pixels: int) -> Array | None:
         return None
     if b"Exif" in data or b"ns.adobe" in data:
         return None
-    grey = spec.channels == 1
+    wanted = "GRAY" if spec.channels == 1 else "RGB"
     if (height, width) == (spec.height, spec.width):
-        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if grey else "RGB"))
+        return np.asarray(simplejpeg.decode_jpeg(data, wanted))
     room = min(height, width) // (spec.decoding.margin * max(spec.height, spec.width))
     factor = next((each for each in (8, 4, 2) if each <= room), 1)
     height, width = -(-height // factor), -(-width // factor)
     pixels = simplejpeg.decode_jpeg(
-        data, "GRAY" if grey else "RGBX", min_height=height, min_width=width, min_factor=factor
+        data, wanted, min_height=height, min_width=width, min_factor=factor
     )
     if pixels.shape[:2] != (height, width):  # A few pixels, to which other factors round too.
         return None
-    mode = "L" if grey else "RGBX"  # Pillow keeps these as they are, and so needs no copy.
-    return resized(Image.frombuffer(mode, (width, height), pixels, "raw", mode, 0, 1), spec)
+    return resized(Image.fromarray(pixels[..., 0] if spec.channels == 1 else pixels), spec)
 
 
 def _png(data: bytes, spec: ImageSpec) -> Array | None:
