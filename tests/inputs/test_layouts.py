@@ -223,3 +223,29 @@ def test_a_fault_that_costs_no_pixel_is_overlooked(tmp_path, progressive):
     clean, faulty = load(tmp_path / "clean"), load(tmp_path / "faulty")
     for size in (clean.spec, clean.spec.with_side(8)):
         assert (clean.samples(size) == faulty.samples(size)).all()
+
+
+def _with_one_row(folder, marks):
+    rows = [f"{i % 6}.{i}.png,{_hot(LABELS[i % 6])}" for i in range(1, 18)]
+    table = "\n".join(["filename,across,down,ring", f"0.0.png,{marks}", *rows]).encode()
+    put(folder, {f"{i % 6}.{i}.png": saved(X[i % 6]) for i in range(18)} | {"_classes.csv": table})
+
+
+def test_an_empty_cell_among_the_marks_is_no_mark(tmp_path):
+    _with_one_row(tmp_path, "1,,")
+    assert set(labels_by_picture(load(tmp_path))) == set(EXPECTED)
+
+
+@pytest.mark.parametrize("data", ["", "_classes.csv"])
+@pytest.mark.parametrize(
+    ("marks", "cause"),
+    [
+        ("l,0,0", "row 1 holds 'l' in column 'across'"),
+        ("0,4,0", "row 1 holds '4' in column 'down'"),
+        ("1,0,1", "row 1 holds 1 in each of 'across', 'ring'"),
+    ],
+)
+def test_a_slip_among_the_marks_loses_no_class_unsaid(tmp_path, data, marks, cause):
+    _with_one_row(tmp_path, marks)
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / data)

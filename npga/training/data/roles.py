@@ -17,6 +17,7 @@ from npga.inputs.names import (
     may_count_rows,
 )
 from npga.inputs.sources import Columns, Source
+from npga.inputs.tables import one_hot_fault
 from npga.inputs.values import category_of, is_missing
 from npga.training.data.features import kind_of
 from npga.training.targets import KINDS
@@ -172,8 +173,11 @@ def _read_label(source: Source, typed: str) -> Observed:
 
 def _find_label(source: Source) -> str:
     if len(found := source.label_columns) != 1:
+        fault = one_hot_fault(source)
         raise InputError(
-            f"say with --label which column is the label: {listing(found or source.names)}; "
+            f"{source.name} has no label: {fault}; "
+            * bool(fault)
+            + f"say with --label which column is the label: {listing(found or source.names)}; "
             "or train without one, with --no-label or --one-class"
         )
     return found[0]
