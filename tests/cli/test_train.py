@@ -68,18 +68,19 @@ def test_a_mistake_is_one_message_and_leaves_nothing(here, arguments, cause):
     assert not (here / "models").exists()
 
 
-def test_a_full_disk_leaves_the_store_as_it_was(here, own_store, monkeypatch):
+@pytest.mark.parametrize(("size", "place"), [(4000, "cache/samples"), (16_000, "error: models/")])
+def test_a_full_disk_leaves_the_store_as_it_was(here, own_store, monkeypatch, size, place):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Or Python might cache half a module.
 
-    def fill_at_8_kb():
+    def fill():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
     before = contents(own_store.root)
     message = refusal(
-        "train", here / "rows.csv", "--config", "quick.toml", "--promote", preexec_fn=fill_at_8_kb
+        "train", here / "rows.csv", "--config", "quick.toml", "--promote", preexec_fn=fill
     )
-    assert message.startswith("error: models/")
+    assert place in message
     assert message.endswith("File too large")
     assert contents(own_store.root) == before
 

@@ -39,11 +39,13 @@ class Dataset:
     def __post_init__(self) -> None:
         for label in self.labels if self.has_label else ():
             if (count := len(np.unique(label.values[label.known]))) < 2:
+                kind, kinds = ("class", "classes") if label.target.classes else ("value", "values")
+                rows = int(label.known.sum())
                 found = (
-                    "one class" if label.target.classes else "one value" if count else "no values"
+                    f"one {kind}, in {rows:,} sample{'s' * (rows > 1)}" if count else "no values"
                 )
                 raise InputError(
-                    f"the label {label.target.name!r} has {found}; it needs at least two classes "
+                    f"the label {label.target.name!r} has {found}; it needs at least two {kinds} "
                     "(--one-class learns what is usual, and --no-label learns only codes)"
                 )
         for factor in self.factors:

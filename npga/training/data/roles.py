@@ -174,10 +174,9 @@ def _read_label(source: Source, typed: str) -> Observed:
 def _find_label(source: Source) -> str:
     if len(found := source.label_columns) != 1:
         fault = one_hot_fault(source)
+        cause = f"{source.name} has no label: {fault}; " if fault else ""
         raise InputError(
-            f"{source.name} has no label: {fault}; "
-            * bool(fault)
-            + f"say with --label which column is the label: {listing(found or source.names)}; "
+            f"{cause}say with --label which column is the label: {listing(found or source.names)}; "
             "or train without one, with --no-label or --one-class"
         )
     return found[0]
