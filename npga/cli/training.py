@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from npga.cli.options import STORE, Data, DataDir, Images, Models, SkipBroken, Split
 from npga.errors import InputError, NpgaError
@@ -129,8 +129,8 @@ def train(
         if promote:
             store.promote(name, published.version)
         terminal.say(f"Report: {store.folder(name, published.version) / 'report.html'}")
-        if not (promote or store.versions(name) == [published.version]):
-            terminal.say(f"To serve this version: npga promote {name} {published.version}")
+    if not promote:
+        _say_how_to_serve(store, name, published.version)
     print(f"{name}:{published.version}")
 
 
@@ -148,7 +148,14 @@ def export(
 
     name, store = check_name(name or _name_from(backbone)), Store(models)
     store.check_writable()
-    print(f"{name}:{store.publish(name, export_backbone(backbone).files)}")
+    version = store.publish(name, export_backbone(backbone).files)
+    _say_how_to_serve(store, name, version)
+    print(f"{name}:{version}")
+
+
+def _say_how_to_serve(store: Store, name: str, version: int) -> None:
+    if store.versions(name) != [version]:
+        echo(f"To serve this version: npga promote {name} {version}", err=True)
 
 
 def _beside_current(store: Store, name: str, new: Published) -> str:
