@@ -1,5 +1,6 @@
 """A model of each recipe in portfolio.toml, trained briefly: speed does not depend on training."""
 
+import io
 import json
 import random
 import re
@@ -12,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from PIL import Image
 
 import npga
-from benchmarks.harness import WORK, best_seconds
+from benchmarks.harness import WORK, best_seconds, saved
 from npga.runtime.sessions import cut, open_session
 from npga.store.manifest import GRAPHS, NOVELTY
 from npga.store.versions import Store
@@ -29,6 +31,7 @@ def recipes():
 
     A cure changes only the training. A backbone is timed at its least and its greatest size.
     """
+    from npga.training.encoders import ON_BACKBONES
     from npga.training.selection.candidates import portfolio
 
     entries = [entry for entry in (*portfolio("rows"), *portfolio("images")) if not entry.is_cure]
@@ -36,7 +39,8 @@ def recipes():
     for _, alike in groupby(entries, lambda entry: (entry.input, entry.recipe | {"size": None})):
         sizes = list(alike)
         for entry in (sizes[0], sizes[-1]):
-            found[f"{entry.input}-{_name(entry.recipe)}"] = entry.input, entry.recipe
+            kind = "photographs" if entry.recipe["encoder"] in ON_BACKBONES else entry.input
+            found[f"{kind}-{_name(entry.recipe)}"] = kind, entry.recipe
     return found | {"rows-many-classes": ("many", portfolio("rows")[0].recipe)}
 
 
@@ -66,7 +70,10 @@ def prepare(photographs, wanted):
     from npga.training.pipeline import train
     from npga.training.run.context import Context
 
-    sources = {"images": _few_of(photographs)}
+    sources = {
+        "photographs": _few_of(photographs, "photographs", lambda file: file),
+        "images": _few_of(photographs, "images", thumbnail),
+    }
     for kind, count, classes in (("rows", 2000, 10), ("many", 6 * MANY_CLASSES, MANY_CLASSES)):
         x, labels = table(count, classes)
         np.savez(sources.setdefault(kind, WORK / f"{kind}.npz"), x=x, label=labels.astype(str))
@@ -117,10 +124,15 @@ def some_of(photographs, count):
     return random.Random(0).sample(files, count)
 
 
-def _few_of(photographs):
-    shutil.rmtree(few := WORK / "few", ignore_errors=True)
+def thumbnail(file):
+    """Images like these are what `auto` picks an encoder without a backbone for."""
+    return saved(Image.open(io.BytesIO(file)).convert("RGB").resize((64, 64)), "JPEG")
+
+
+def _few_of(photographs, name, change):
+    shutil.rmtree(few := WORK / name, ignore_errors=True)
     for folder in islice(sorted(filter(lambda f: f.is_dir(), photographs.iterdir())), _CLASSES):
         (few / folder.name).mkdir(parents=True)
         for file in sorted(folder.iterdir())[:_PER_CLASS]:
-            shutil.copy(file, few / folder.name)
+            (few / folder.name / file.name).write_bytes(change(file.read_bytes()))
     return few

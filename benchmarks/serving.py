@@ -32,8 +32,8 @@ from npga.inputs.batches import stack_images
 from npga.runtime.sessions import cut
 from npga.store.manifest import GRAPHS
 
-SINGLE, CROWD, ARRAYS, JPEGS, PHOTOS = LOADS = (
-    "One caller", "Many callers", "Arrays", "JPEG batches", "12 MP JPEG",
+SINGLE, CROWD, ARRAYS, THUMBNAILS, JPEGS, HUGE = LOADS = (
+    "One caller", "Many callers", "Arrays", "Small JPEGs", "Photographs", "12 MP JPEG",
 )  # fmt: skip
 # Batching can only help many small requests, and a single worker only a single caller.
 TRIED = {"plain": LOADS, "batched": (CROWD,), "one worker": (SINGLE,)}
@@ -59,21 +59,25 @@ def make_loads(model, path, jpegs, photo):
         ours = Request(path, body, {"content-type": media_type} | accept)
         return Load(inputs, callers, ours, body)
 
+    def files(batch):
+        return Load(batch, few, Request.form(path, batch, accept), framed(batch))
+
+    thumbnails = [recipes.thumbnail(file) for file in jpegs[:size]]
     if model.spec.kind == "rows":
         array = recipes.table(size, 10)[0]
         one = array[:1], saved(array[:1]), NPY
     else:
-        array = stack_images(jpegs[:size], model.spec)
-        one = jpegs[:1], jpegs[0], "image/jpeg"
+        own = jpegs[:size] if dear else thumbnails
+        array, one = stack_images(own, model.spec), (own[:1], own[0], "image/jpeg")
     loads = {
         SINGLE: load(one[0], 1, *one[1:]),
         CROWD: load(one[0], many, *one[1:]),
         ARRAYS: load(array, few, saved(array), NPY),
     }
     if model.spec.kind == "images":
-        batch = jpegs[:size]
-        loads[JPEGS] = Load(batch, few, Request.form(path, batch, accept), framed(batch))
-        loads[PHOTOS] = load([photo], 4 * CORES, photo, "image/jpeg")
+        loads |= {} if dear else {THUMBNAILS: files(thumbnails)}
+        loads[JPEGS] = files(jpegs[:size])
+        loads[HUGE] = load([photo], 2 * CORES, photo, "image/jpeg")
     return loads
 
 
@@ -127,7 +131,7 @@ def compare(model, peers, jpegs, photo, seconds):
                     np.reshape(found, expected.shape) - expected
                 ) > 0.3 * np.linalg.norm(expected):
                     raise RuntimeError(f"wrong answer from {server}, for {model.name} and {title}")
-                if model.manifest.is_dear or title in (JPEGS, PHOTOS):
+                if model.manifest.is_dear or title in (JPEGS, HUGE):
                     result = drive(url, [request], load.callers, seconds)
                 else:
                     result = wrk(url, request, load.callers, seconds)
