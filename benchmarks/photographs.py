@@ -1,9 +1,9 @@
 """Photograph models beside DINOv2-small as others serve it, over HTTP and on real JPEG files.
 
-python -m benchmarks.photographs PHOTOGRAPHS --model TITLE FOLDER ERROR... [--plot FILE]
+python -m benchmarks.photographs PHOTOGRAPHS TITLE=MODEL_FOLDER...
 
-ERROR is the setting's error over that of DINOv2-small with logistic regression, which
-benchmarks.suite measures. npga gives labels and novelty, and the peers only their class token.
+npga gives labels and novelty, and the peers only their class token. benchmarks.frontier plots the
+rates, which are saved in work/photographs.json.
 """
 
 import argparse
@@ -11,8 +11,6 @@ import base64
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
-from functools import partial
 from itertools import batched
 from pathlib import Path
 
@@ -79,20 +77,8 @@ PEERS = {
 }
 
 
-@dataclass
-class Result:
-    title: str
-    rates: dict[str, float]
-    """Images a second, by load."""
-    error: float | None = None
-    """Ours have one."""
-
-    @property
-    def best(self):
-        return max(self.rates.values())
-
-
 def rates(url, process, request, jpegs, loads, seconds):
+    """Images a second, by load."""
     found = {}
     for load in loads:
         size = BATCH if load == BATCHES else 1
@@ -122,74 +108,48 @@ def theirs(jpegs, seconds):
                     raise RuntimeError(f"wrong answer from {title}")
                 loads = LOADS if peer is INFINITY else TRIED[setting]
                 found |= rates(url, process, peer.request, jpegs, loads, seconds)
-        yield Result(title, found)
+        yield title, found
 
 
-def ours(title, folder, error, jpegs, seconds):
+def ours(folder, jpegs, seconds):
     def request(files):
         return Request.form("/classify", files)
 
     model = npga.load(folder, threads=1)
     with recipes.alone(model) as store, serving(store) as (url, process):
         if request(jpegs[:1]).send(url).json()["predictions"] != model.classify(jpegs[:1]):
-            raise RuntimeError(f"wrong answer from {title}")
+            raise RuntimeError(f"wrong answer from {folder}")
         found = rates(url, process, request, jpegs, LOADS, seconds)
     print(
-        f"{title}: novelty adds {recipes.novelty_ms(model):.2f} ms to {model.manifest.cost.ms:.1f}"
+        f"{folder}: novelty adds {recipes.novelty_ms(model):.2f} ms to {model.manifest.cost.ms:.1f}"
     )
-    return Result(title, found, float(error))
+    return found
 
 
-def cells(result, peers):
-    """Ours come with their ratios to the best peer on float32 or bf16, and to the best of all."""
-    for load in LOADS:
-        rate, exact = result.rates[load], [peer for peer in peers if peer.title != OWN_INT8]
-        ratios = (rate / max(peer.rates[load] for peer in group) for group in (exact, peers))
-        yield f"{rate:.1f}" + (": {:.1f}x / {:.1f}x".format(*ratios) if result.error else "")
-
-
-def plot(peers, own, file):
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(figsize=(6.4, 3.4), layout="constrained")
-    annotate = partial(axes.annotate, textcoords="offset points")
-    peers, own = (sorted(each, key=lambda result: result.best) for each in (peers, own))
-    for i, peer in enumerate(peers):
-        fill = "white" if peer.title == OWN_INT8 else "0.4"  # Its error is not measured.
-        axes.plot(peer.best, 1, "s", color="0.4", markerfacecolor=fill, markersize=5)
-        line = {"arrowstyle": "-", "color": "0.75", "relpos": (0, 0), "shrinkA": 0}
-        above = 0, 3 + 11 * (len(peers) - i)
-        annotate(peer.title, (peer.best, 1), above, color="0.3", size=8, arrowprops=line)
-    axes.plot([r.best for r in own], [r.error for r in own], "o-", color="tab:blue", label="npga")
-    for result in own:
-        annotate(result.title, (result.best, result.error), (6, -11), color="tab:blue", size=9)
-    axes.plot([], [], "s", color="0.4", markersize=5, label="DINOv2-small, logistic regression")
-    axes.axhline(1, color="0.85", linewidth=0.8, zorder=0)
-    axes.set(xscale="log", xlabel=f"Photographs a second, over HTTP on {CORES} cores")
-    axes.set(ylabel="Error, relative to DINOv2-small")
-    axes.margins(0.15, 0.3)
-    axes.xaxis.set_major_locator(plt.LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set(major_formatter="{x:g}", minor_formatter=plt.NullFormatter())
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right", fontsize=9)
-    figure.savefig(file, dpi=120)
+def cells(rates, peers):
+    """With the ratios to the best peer on float32 or bf16, and to the best of all."""
+    exact = [peer for title, peer in peers.items() if title != OWN_INT8]
+    for load, rate in rates.items():
+        ratios = (rate / max(peer[load] for peer in group) for group in (exact, peers.values()))
+        yield "{:.1f}: {:.1f}x / {:.1f}x".format(rate, *ratios)
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("photographs", type=Path)
-    parser.add_argument("--model", nargs=3, action="append", required=True)
-    parser.add_argument("--plot", type=Path, default=WORK / "photographs.png")
+    parser.add_argument("models", nargs="+")
     parser.add_argument("--seconds", type=float, default=4)
     options = parser.parse_args()
     WORK.mkdir(exist_ok=True)
     jpegs = [file.read_bytes() for file in recipes.some_of(options.photographs, FILES)]
-    own = [ours(*model, jpegs, options.seconds) for model in options.model]
-    peers = list(theirs(jpegs, options.seconds))
-    (WORK / "photographs.json").write_text(json.dumps([vars(each) for each in own + peers]))
-    rows = ([r.title, f"{r.error:.2f}" if r.error else "", *cells(r, peers)] for r in own + peers)
-    print_table(["Server", "Error", *LOADS], rows)
-    plot(peers, own, options.plot)
+    folders = dict(model.rsplit("=", 1) for model in options.models)
+    own = {title: ours(folder, jpegs, options.seconds) for title, folder in folders.items()}
+    peers = dict(theirs(jpegs, options.seconds))
+    results = {"cores": CORES, "npga": own, "peers": peers}
+    (WORK / "photographs.json").write_text(json.dumps(results))
+    rows = [[f"npga, {title}", *cells(found, peers)] for title, found in own.items()]
+    rows += [[title, *(f"{found[load]:.1f}" for load in LOADS)] for title, found in peers.items()]
+    print_table(["Images a second", *LOADS], rows)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,9 @@ from npga.store.versions import Store
 
 STORE = Store(WORK / "models")
 COLUMNS, MANY_CLASSES = 50, 1000
-_STEPS, _CLASSES, _PER_CLASS = 30, 4, 20
+_STEPS = 100
+_PHOTOGRAPHS, _THUMBNAILS = 64, 1000
+"""On few images, a conv model's int8 ranges come out so narrow that float32 often has to answer."""
 
 
 def recipes():
@@ -71,8 +73,8 @@ def prepare(photographs, wanted):
     from npga.training.run.context import Context
 
     sources = {
-        "photographs": _few_of(photographs, "photographs", lambda file: file),
-        "images": _few_of(photographs, "images", thumbnail),
+        "photographs": _first_of(photographs, _PHOTOGRAPHS, lambda file: file),
+        "images": _first_of(photographs, _THUMBNAILS, thumbnail),
     }
     for kind, count, classes in (("rows", 2000, 10), ("many", 6 * MANY_CLASSES, MANY_CLASSES)):
         x, labels = table(count, classes)
@@ -120,8 +122,8 @@ def alone(model):
 
 
 def some_of(photographs, count):
-    files = sorted(photographs.rglob("*.jp*g"))
-    return random.Random(0).sample(files, count)
+    """Files that no model here is trained on."""
+    return random.Random(0).sample(_jpegs(photographs)[1::2], count)
 
 
 def thumbnail(file):
@@ -129,10 +131,13 @@ def thumbnail(file):
     return saved(Image.open(io.BytesIO(file)).convert("RGB").resize((64, 64)), "JPEG")
 
 
-def _few_of(photographs, name, change):
-    shutil.rmtree(few := WORK / name, ignore_errors=True)
-    for folder in islice(sorted(filter(lambda f: f.is_dir(), photographs.iterdir())), _CLASSES):
-        (few / folder.name).mkdir(parents=True)
-        for file in sorted(folder.iterdir())[:_PER_CLASS]:
-            (few / folder.name / file.name).write_bytes(change(file.read_bytes()))
+def _first_of(photographs, count, change):
+    shutil.rmtree(few := WORK / f"first-{count}", ignore_errors=True)
+    for file in _jpegs(photographs)[: 2 * count : 2]:
+        (folder := few / file.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / file.name).write_bytes(change(file.read_bytes()))
     return few
+
+
+def _jpegs(photographs):
+    return sorted(photographs.rglob("*.jp*g"))
