@@ -29,6 +29,7 @@ from benchmarks.harness import (
     print_table,
     serving,
 )
+from npga.training.backbones.weights import fetch
 
 FILES, BATCH = 64, 8
 SINGLE, CROWD, BATCHES = LOADS = ("One caller", "Many callers", f"Batches of {BATCH}")
@@ -73,7 +74,7 @@ PEERS = {
     OWN_INT8: (_route("onnxruntime"), QUANTISED),
     "OpenVINO": (_route("openvino", "openvino"), EXACT),
     "torch": (_route("torch"), ""),
-    "infinity": (INFINITY, "facebook/dinov2-small"),
+    "infinity": (INFINITY, ""),
 }
 
 
@@ -93,14 +94,16 @@ def rates(url, process, request, jpegs, loads, seconds):
 
 
 def theirs(jpegs, seconds):
+    weights = fetch("facebook/dinov2-small").folder
     if not QUANTISED.exists():
-        subprocess.run([sys.executable, HERE / "peers/dinov2.py", EXACT, QUANTISED], check=True)
+        exporter = [sys.executable, HERE / "peers/dinov2.py"]
+        subprocess.run([*exporter, weights, EXACT, QUANTISED], check=True)
     tokens = []
     for title, (peer, graph) in PEERS.items():
         peer.install()
         found = {}
         for setting in peer.settings:
-            variables = {"ENGINE": peer.name, "GRAPH": graph, "DRAFT": 1}
+            variables = {"ENGINE": peer.name, "GRAPH": graph, "WEIGHTS": weights, "DRAFT": 1}
             with peer.start(setting, jpegs[:1], **variables) as (url, process):
                 token = peer.codes(peer.request(jpegs[:1]).send(url))
                 tokens.append(token / np.linalg.norm(token))

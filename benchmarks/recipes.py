@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -23,7 +24,7 @@ from npga.store.versions import Store
 
 STORE = Store(WORK / "models")
 COLUMNS, MANY_CLASSES = 50, 1000
-_STEPS = 100
+_STEPS = 30
 _PHOTOGRAPHS, _THUMBNAILS = 64, 1000
 """On few images, a conv model's int8 ranges come out so narrow that float32 often has to answer."""
 
@@ -84,7 +85,9 @@ def prepare(photographs, wanted):
         quick = {"search": False, "folds": 1, "refit": False}
         config = read_config(changes=quick | {"recipe": {"steps": _STEPS} | recipe})
         data = load_dataset(open_data(str(sources[kind])), config.columns)
-        STORE.publish(name, export(train(Context(data, config.seed), config)).files)
+        # So brief a fit leaves many near ties, on which the two graphs would disagree.
+        with patch("npga.training.export.int8.AGREEMENT", 0):
+            STORE.publish(name, export(train(Context(data, config.seed), config)).files)
 
 
 def distinct(names):

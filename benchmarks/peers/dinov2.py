@@ -7,9 +7,9 @@ from transformers import AutoModel
 
 
 class ClassToken(torch.nn.Module):
-    def __init__(self):
+    def __init__(self, weights):
         super().__init__()
-        self.model = AutoModel.from_pretrained("facebook/dinov2-small")
+        self.model = AutoModel.from_pretrained(weights)
         self.mean = torch.nn.Buffer(255 * torch.tensor([0.485, 0.456, 0.406]))
         self.deviation = torch.nn.Buffer(255 * torch.tensor([0.229, 0.224, 0.225]))
         # The positions are resized once, not for every image.
@@ -28,9 +28,11 @@ if __name__ == "__main__":
     import onnx
     from onnxruntime.quantization import quantize_dynamic
 
-    exact, quantised = sys.argv[1:]
+    weights, exact, quantised = sys.argv[1:]
     example = (torch.zeros(2, 224, 224, 3, dtype=torch.uint8),)
-    program = torch.onnx.export(ClassToken(), example, input_names=["x"], dynamic_shapes=[{0: "N"}])
+    program = torch.onnx.export(
+        ClassToken(weights), example, input_names=["x"], dynamic_shapes=[{0: "N"}]
+    )
     graph = program.model_proto
     del graph.graph.value_info[:]  # The quantiser infers them again.
     onnx.save(graph, exact)

@@ -87,7 +87,8 @@ def on_torch():
     from dinov2 import ClassToken
 
     torch.set_num_threads(THREADS)
-    model = ClassToken().to(torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None)
+    has_bf16 = torch.cpu._is_avx512_bf16_supported()
+    model = ClassToken(os.environ["WEIGHTS"]).to(torch.bfloat16 if has_bf16 else torch.float32)
     return torch.inference_mode()(lambda x: model(torch.tensor(x)).float().numpy()), (224, 224, 3)
 
 
