@@ -35,6 +35,7 @@ from benchmarks.harness import (
 from npga.machine import keep_freed_memory
 from npga.sklearn import NPGA as Estimator
 from npga.sklearn import PretrainedEncoder
+from npga.store.versions import Store
 
 SIZES = (1, 64, 1000)
 BULK_SIZES = (5000, 50_000)
@@ -52,6 +53,7 @@ def make_models(store):
     table = fit().fit(rows, np.arange(4000) % 1000)
     pictures.save(store / "pictures/1")
     table.save(store / "table/1")
+    Store(store).set_default("pictures")
     return images, rows, table
 
 
