@@ -195,7 +195,8 @@ def _is_measurement(label: Observed) -> bool:
         return False
     values = np.array([float(name.replace(",", ".")) for name in classes])
     numbered = values.min() in (0, 1) and values.max() <= len(values)
-    return bool((values % 1).any() or (not numbered and 2 * counts.min() < np.median(counts)))
+    uneven = counts.min() == 1 or 2 * counts.min() < np.median(counts)
+    return bool((values % 1).any() or (not numbered and uneven))
 
 
 def _feature_role(source: Source, name: str) -> str:
