@@ -10,6 +10,8 @@ from npga.training.selection.validation import Validator
 
 _LEAST_STEPS = 30
 """Fewer say nothing of a recipe."""
+_MOST_GAIN = 5
+"""Over the best linear model, training from scratch seldom cuts the loss by a larger factor."""
 
 
 def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
@@ -22,7 +24,9 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
     planned = [candidate.within(context, plan.final_seconds) for candidate in candidates]
     untrained = [candidate for candidate in planned if not candidate.recipe.steps]
     trained = [candidate for candidate in planned if candidate.recipe.steps]
-    winners = [_race(validator, field) for field in (untrained, trained) if field]
+    winners = [_race(validator, untrained)] if untrained else []
+    if trained and not (winners and _is_out_of_reach(validator, winners[0], untrained)):
+        winners.append(_race(validator, trained))
     seconds = validator.final_seconds()
     finalists = [winner.within(context, seconds) for winner in winners]
     if len(finalists) > 1:
@@ -31,6 +35,13 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
             return best
         finalists = [best.candidate]
     return validator.validate(finalists[0], has_won=True)
+
+
+def _is_out_of_reach(validator: Validator, winner: Candidate, field: list[Candidate]) -> bool:
+    """Whether a network trained from scratch could at best tie, where it would lose a tie."""
+    others = [validator.heat(each, 0).loss for each in field if each is not winner]
+    best_hope = min(others, default=0) / _MOST_GAIN
+    return winner.wins_ties and validator.heat(winner, 0).loss < best_hope
 
 
 def _race(validator: Validator, field: list[Candidate]) -> Candidate:
