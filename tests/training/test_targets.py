@@ -29,3 +29,11 @@ def test_a_number_with_a_large_offset_keeps_its_detail_until_the_last_rounding()
     wanted = times.wanted(times.values)
     np.testing.assert_allclose(times.decode(wanted), times.values, atol=1e-2, rtol=0)
     assert times.gap(served(times, wanted), wanted) < 1e-6
+
+
+def test_one_odd_cell_cannot_blow_up_a_number_with_a_long_tail():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    prices = 1000 * np.exp(x[:, 0])
+    model = loaded(fitted(samples.table(x, prices), {"encoder": "linear"}))
+    usual, odd = (answer["label"] for answer in model.classify([[1, 0], [500, 0]]))
+    assert (usual, odd) == pytest.approx((1000 * np.e, 2 * prices.max()), rel=0.02)

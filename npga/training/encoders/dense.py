@@ -28,6 +28,8 @@ from npga.training.run.context import Context
 _LEAST_STEPS = 200
 _ROWS_DECAY = 500
 """Weight decay times steps: strong for a short fit, and fading as the fit grows."""
+_NOISY_ROWS = 1000
+"""Noise fades past this many rows, where it would blur more than it guards."""
 _ERASURE_ROWS = 8000
 _EIGEN_SIDE = 1600
 """A larger eigenproblem than this takes seconds."""
@@ -193,11 +195,12 @@ class DenseEncoder(Encoder):
 def defaults_for_rows(data: Dataset, given: Recipe) -> dict[str, Any]:
     planned = schedule(data, given, max(128, batch_for(data)), epochs=40, least=_LEAST_STEPS)
     steps = given.steps if "steps" in given.model_fields_set else planned["steps"]
+    noise = min(1, math.sqrt(_NOISY_ROWS / len(data)))
     return planned | {
         # Tables often hold columns that are mere noise, which reconstruction would keep alive.
         "alpha": 0.9,
-        "corruption_level": 0.1,
-        "unit_noise": 0.3,
+        "corruption_level": 0.1 * noise,
+        "unit_noise": 0.3 * noise,
         "learning_rate": 0.01,
         "weight_decay": _ROWS_DECAY / max(steps, _LEAST_STEPS),
         "label": {"kernel": "rbf"},

@@ -11,8 +11,8 @@ from npga.training.graph import Graph
 from npga.training.targets.base import Observed
 
 _SKEWED = 1
-_REACH = 10
-"""In deviations of the logarithm: how far from its mean an answer may lie."""
+_REACH = 2
+"""A logged answer stays within this factor of the training values: an odd cell can blow it up."""
 
 
 class Number(Observed):
@@ -32,6 +32,10 @@ class Number(Observed):
         scaled = np.log(self.values) if self._is_logged else self.values
         return float(np.nanmean(scaled)), float(np.nanstd(scaled)) or 1.0
 
+    @cached_property
+    def _bounds(self) -> tuple[float, float]:
+        return float(np.nanmin(self.values)) / _REACH, float(np.nanmax(self.values)) * _REACH
+
     def encode(self, values: Tensor) -> Tensor:
         mean, deviation = self._moments
         return (((values.log() if self._is_logged else values)[:, None] - mean) / deviation).float()
@@ -39,11 +43,10 @@ class Number(Observed):
     def decode(self, predicted: Tensor) -> Array:
         (mean, deviation), z = self._moments, predicted[:, 0].double().numpy()
         if self._is_logged:
-            return np.asarray(np.exp(z.clip(-_REACH, _REACH) * deviation + mean))
+            return np.asarray(np.exp((z * deviation + mean).clip(*np.log(self._bounds))))
         return np.asarray(z * deviation + mean)
 
     def emit(self, graph: Graph, raw: str) -> str:
         (mean, deviation), op = self._moments, graph.op
-        z = op("Clip", raw, float(-_REACH), float(_REACH)) if self._is_logged else raw
-        scaled = op("Add", op("Mul", op("Squeeze", z, [1]), deviation), mean)
-        return op("Exp", scaled) if self._is_logged else scaled
+        scaled = op("Add", op("Mul", op("Squeeze", raw, [1]), deviation), mean)
+        return op("Clip", op("Exp", scaled), *self._bounds) if self._is_logged else scaled
