@@ -34,6 +34,7 @@ _SEARCHED: tuple[Changes, ...] = (
 """The changes that its search tried one by one, beside the normalisation and the size."""
 _ON_FEATURES = {"encoder": "dense", "backbone": Recipe().backbone, "depth": None, "size": None}
 """How it wrote the recipe of the layer on a frozen backbone."""
+_RESPELLED = {"weight_decay", "content", "corruption_level", "unit_noise"}
 
 
 @dataclass(frozen=True)
@@ -114,17 +115,24 @@ def _identify(
     for recipe in recipes:
         for spelled, steps, split in product(_spellings(context, recipe), lengths, splits):
             if checkpoint_key(spelled.model_copy(update={"steps": steps}), split) == key:
-                return recipe.changed({"steps": steps, "weight_decay": spelled.weight_decay}), split
+                return recipe.changed({"steps": steps}, spelled.model_dump(include=_RESPELLED)), split
     return None
 
 
 def _spellings(context: Context, recipe: Recipe) -> list[Recipe]:
-    """As the release wrote it: with no `whole`, and with a decay that ignored the user's steps."""
-    recipe = recipe.changed({"whole": False})
+    """As the release wrote it: with no `whole` or `content`, and other defaults for rows."""
+    recipe = recipe.changed({"whole": False, "content": False})
     if ENCODERS[recipe.encoder] is PretrainedEncoder:
         recipe = recipe.changed(_ON_FEATURES)
+    elif context.data.spec.kind == "images":
+        return [recipe]
     decay = defaults_for_rows(context.data, Recipe(batch=recipe.batch))["weight_decay"]
-    return [recipe, recipe.changed({"weight_decay": decay})]
+    changes = ({"weight_decay": decay}, {"corruption_level": 0.1}, {"unit_noise": 0.3})
+    return list({r.model_dump_json(): r for r in _with_any_of(recipe, changes)}.values())
+
+
+def _with_any_of(recipe: Recipe, changes: Sequence[Changes]) -> Iterator[Recipe]:
+    return (recipe.changed(*some) for some in product(*(({}, each) for each in changes)))
 
 
 def _searched(context: Context, field: Sequence[Candidate], settings: Changes) -> Iterator[Recipe]:

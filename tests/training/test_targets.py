@@ -7,6 +7,8 @@ from npga.runtime.sessions import open_session
 from npga.training.graph import Graph
 from npga.training.targets.angle import Angle
 from npga.training.targets.number import Number
+from tests import samples
+from tests.recipes import fitted, loaded
 
 
 def served(observed, raw):
