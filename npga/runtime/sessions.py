@@ -1,11 +1,9 @@
 """onnxruntime sessions that run where they were asked to, or not at all."""
 
 from collections.abc import Sequence
-from functools import cache
 from importlib import metadata
 from typing import Literal
 
-import numpy as np
 import onnxruntime as ort
 
 from npga.errors import SetupError
@@ -14,8 +12,6 @@ from npga.store.manifest import CLIPPED
 
 type Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_FULL_RANGE = b"DynamicQuantizeMatMul"
-"""The one operator whose weights use all of int8's range."""
 
 ort.disable_telemetry_events()
 
@@ -41,8 +37,6 @@ def open_session(
     options.log_severity_level = 3
     # Threads that spin between runs would take the cores from image decoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if _FULL_RANGE in graph and _saturates():
-        options.add_session_config_entry("session.x64quantprecision", "1")
     # Batches come in every size, and a memory plan would be cached for each.
     options.enable_mem_pattern = False
     settings = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"} if provider == CUDA else {}
@@ -61,14 +55,6 @@ def cut(graph: bytes, values: Sequence[str]) -> bytes:
     checks = [output.name for output in model.graph.output if output.name == CLIPPED]
     kept = onnx.utils.Extractor(model).extract_model(["x"], [*values, *checks])
     return bytes(kept.SerializeToString())
-
-
-@cache
-def _saturates() -> bool:
-    """Without VNNI, x86 adds pairs of int8 products in 16 bits. The way round that is slower."""
-    probe = _probe("(uint8[1, 2] x, int8[2, 1] w) => (int32[1, 1] y) {y = MatMulInteger(x, w)}")
-    inputs = {"x": np.full((1, 2), 255, np.uint8), "w": np.full((2, 1), 127, np.int8)}
-    return bool(open_session(probe, threads=1).run(None, inputs)[0] != 2 * 255 * 127)
 
 
 def _probe(text: str) -> bytes:

@@ -122,10 +122,10 @@ class Graph:
         return name
 
 
-def quantise(weight: Tensor, levels: int = WEIGHT_LEVELS) -> tuple[Tensor, Tensor]:
+def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     """Whole numbers, and one step for each output unit, whose product is nearest the weights."""
     rows = weight.detach().flatten(1)
-    steps = rows.abs().amax(dim=1).clamp(min=1e-12) / levels
+    steps = rows.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LEVELS
     return (rows / steps[:, None]).round().char().reshape(weight.shape), steps
 
 

@@ -13,10 +13,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from npga.training.backbones.trunk import EPSILON, Trunk
-from npga.training.graph import CONTRIB, Graph, quantise
+from npga.training.graph import CONTRIB, Graph
 
 _LEVELS = 127
-"""Where a CPU would saturate on these, the runtime has onnxruntime take another route."""
 _SMOOTHING = 0.5
 """How much of a channel's range is moved from the activations into the weights."""
 
@@ -125,9 +124,20 @@ def _emit_float(graph: Graph, x: str, layer: Affine) -> str:
 
 
 def _emit_int8(graph: Graph, x: str, layer: Affine) -> str:
-    levels, steps = quantise(layer[0], _LEVELS)
+    levels, steps = _quantised(layer[0])
     zeros = np.zeros(len(steps), np.int8)
     return graph.op("DynamicQuantizeMatMul", x, levels.T, steps, zeros, layer[1], domain=CONTRIB)
+
+
+def _quantised(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers, and a step for each output unit, on which no CPU saturates.
+
+    Without VNNI, x86 adds each pair of neighbouring products in 16 bits. Inputs go up to 255, so a
+    pair of weights may sum to 128. Bounding the sums costs far less than a bit of every weight.
+    """
+    sums = weight.unflatten(1, (-1, 2)).sum(dim=2)
+    steps = torch.cat([weight, sums], dim=1).abs().amax(dim=1).clamp(min=1e-12) / _LEVELS
+    return (weight / steps[:, None]).round().char(), steps
 
 
 def _smoothed(

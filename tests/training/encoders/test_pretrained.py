@@ -1,13 +1,16 @@
 import numpy as np
+import onnx
 import pytest
 import torch
 
 import npga
 from npga.errors import InputError, NotFoundError
+from npga.inputs.spec import ImageSpec
 from npga.store.versions import Store
 from npga.training.backbones.frozen import Backbone
 from npga.training.config import read_config
 from npga.training.export.folder import export
+from npga.training.graph import Graph
 from npga.training.pipeline import train
 from npga.training.run.checkpoints import Checkpoints
 from npga.training.run.context import Context
@@ -212,3 +215,14 @@ def test_each_member_rehearses_the_same_share_of_its_own_steps(partner, steps, w
     result = trained(samples.picture_set(60), CONV | {"steps": 20}, **settings)
     assert [member.validation.steps for member in result.members] == wanted
     assert [member.recipe.steps for member in result.members] == [20, 60]
+
+
+def test_no_pair_of_a_backbones_int8_weights_can_saturate_16_bits(tmp_path):
+    whole = trunk(saved(vit(num_hidden_layers=2), tmp_path), size=28, layers=1)
+    graph = Graph(spec := ImageSpec(height=28, width=28, channels=3, source_size=(28, 28)))
+    graph.named(Backbone(whole, spec).emit(graph, int8=True), "codes", whole.width)
+    written = onnx.load_from_string(graph.serialise()).graph
+    bodies = [written, *(each.g for node in written.node for each in node.attribute)]
+    arrays = [onnx.numpy_helper.to_array(w) for body in bodies for w in body.initializer]
+    weights = [a.astype(int) for a in arrays if a.dtype == np.int8 and a.ndim == 2]
+    assert max(np.abs(w[::2] + w[1::2]).max() for w in weights) in (127, 128)
