@@ -97,7 +97,9 @@ def distinct(names):
         model = npga.load(STORE.folder(name), threads=1)
         graph = onnx.load_from_string(cut(model.read(GRAPHS[model.precision]), ["codes"])).graph
         operators, shapes = [n.op_type for n in graph.node], [w.dims for w in graph.initializer]
-        found.setdefault(str((operators, sorted(map(list, shapes)), model.classes)), model)
+        found.setdefault(
+            str((operators, sorted(map(list, shapes)), model.spec.shape, model.classes)), model
+        )
     return found.values()
 
 

@@ -183,6 +183,9 @@ def main():
             yield name, *(cell(results[name], load) for load in LOADS)
 
     print_table(["Model", *LOADS], rows())
+    for model in recipes.distinct(wanted):
+        if not model.manifest.is_dear:  # A backbone's time varies by far more.
+            print(f"Novelty adds {1e3 * recipes.novelty_ms(model):.0f} µs to {model.name}")
     print("Failed requests:", sum(r["failed"] for records in results.values() for r in records))
 
 
