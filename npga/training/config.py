@@ -152,6 +152,8 @@ def read_config(
             _check(partner)
     if (config.folds or 1) * (config.validation or 0) > 1 + 1e-9:
         raise InputError("settings folds and validation: together they hold out more than all rows")
+    if config.max_ms and config.partners:
+        raise InputError("setting max_ms: it chooses one encoder, so it cannot go with partners")
     if config.refit is False and config.needs_refit:
         raise InputError("setting refit: several folds, rehearsal and rehearsal_share each need it")
     return config

@@ -115,7 +115,9 @@ def _identify(
     for recipe in recipes:
         for spelled, steps, split in product(_spellings(context, recipe), lengths, splits):
             if checkpoint_key(spelled.model_copy(update={"steps": steps}), split) == key:
-                return recipe.changed({"steps": steps}, spelled.model_dump(include=_RESPELLED)), split
+                return recipe.changed(
+                    {"steps": steps}, spelled.model_dump(include=_RESPELLED)
+                ), split
     return None
 
 

@@ -24,6 +24,13 @@ def test_it_gives_the_codes_that_it_always_gave(name, precision, tolerance):
     np.testing.assert_allclose(model.encode(INPUTS[name]), EXPECTED[name]["codes"], atol=tolerance)
 
 
+def test_it_gives_the_predictions_that_it_always_gave():
+    row = {"site": "Coast", "age": "", "seen": "14/03/2022"}
+    [found] = npga.load(FIXTURE / "labels", device="cpu").classify([row])
+    for name, wanted in EXPECTED["labels"].items():
+        assert found[name] == pytest.approx(wanted, abs=1e-3)
+
+
 @pytest.mark.parametrize("name", INPUTS)
 def test_the_fingerprint_covers_what_the_rule_has_learned(tmp_path, name):
     path = shutil.copytree(FIXTURE / name / "1", tmp_path / "1") / "manifest.json"

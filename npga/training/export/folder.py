@@ -25,6 +25,8 @@ from npga.training.fit.rows import at_most
 from npga.training.report.page import render_report
 from npga.training.selection.cost import measure
 
+_TIMING_NOISE = 1.1
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -57,6 +59,12 @@ def export(ensemble: Ensemble) -> Folder:
             files[GRAPHS["int8"]] = rounded
 
     data = context.data
+    cost = measure(data, spec, files.get(GRAPHS["int8"], exact))
+    if (most := ensemble.config.max_ms) and cost.ms > _TIMING_NOISE * most:
+        cause = (
+            ", since its int8 graph failed the check" if measured and not measured.passed else ""
+        )
+        context.note(f"The model costs more than --max-ms {most:g}{cause}. Ask for less.")
     manifest = describe(
         exact,
         spec,
@@ -66,7 +74,7 @@ def export(ensemble: Ensemble) -> Folder:
         factors=tuple(factor.target for factor in data.factors),
         parts={name: (part.start, part.stop) for name, part in ensemble.parts.items()},
         int8=measured,
-        cost=measure(data, spec, files.get(GRAPHS["int8"], exact)),
+        cost=cost,
         config=_config(ensemble),
         metrics=metrics(ensemble),
     )

@@ -5,7 +5,7 @@ from npga.errors import InputError
 from npga.inputs.sources import Columns, from_arrays
 from npga.training.data.loading import load_dataset
 from tests import samples
-from tests.recipes import CONV, fitted, loaded
+from tests.recipes import CONV, fitted, loaded, trained
 
 LINEAR = {"encoder": "linear"}
 
@@ -72,3 +72,11 @@ def test_one_class_gives_novelty_and_no_label():
     usual, odd = model.classify(np.array([[0] * 5, x[1]]))
     assert (usual["label"], usual["known"], odd["known"]) == (None, True, False)
     assert list(model.manifest.parts) == ["content"]
+
+
+def test_with_no_label_a_named_encoder_is_trained_as_an_autoencoder():
+    source = from_arrays("pictures", samples.pictures(60)[0], {}, Columns())
+    model = trained(load_dataset(source, Columns(unlabelled="no-label")), CONV)
+    (_, first, _), *_, (_, last, _) = model.main.final.history.losses
+    assert last < 0.8 * first
+    assert list(model.parts) == ["content"]
