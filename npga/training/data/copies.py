@@ -22,7 +22,8 @@ def with_copies_grouped(data: Dataset) -> Dataset:
     exact = _with_exact_copies(data)
     if data.groups is not None or data.spec.kind != "images" or not data.has_label:
         return exact
-    twins, dissolved = twin_groups(data.thumbnails, data.label.strata)
+    # A factor such as lighting may be what the colours tell.
+    twins, dissolved = twin_groups(data.thumbnails, data.label.strata, by_colour=not data.factors)
     before = np.arange(len(data)) if exact.groups is None else exact.groups
     groups, notes = _joined(before, twins), []
     if joined := len(np.unique(before)) - len(np.unique(groups)):

@@ -15,10 +15,10 @@ _LIKE_PIXELS, _LIKE_COLOURS, _OBJECTS, _LEAST_VIEWS = 0.5, 1 / 3, 6, 5
 """Where most images have a neighbour this like them in both ways, classes are of few objects."""
 _LARGEST = 0.5
 """A group that is more of its class than this could not be spared for a fold."""
-_BLOCK, _AXES, _COLOUR_LEVELS = 3000, 128, 8
+_BLOCK, _COMPARED, _AXES, _COLOUR_LEVELS = 3000, 200, 128, 8
 
 
-def twin_groups(thumbnails: Array, strata: Array) -> tuple[Array, bool]:
+def twin_groups(thumbnails: Array, strata: Array, by_colour: bool) -> tuple[Array, bool]:
     """(N,) groups within each class, and whether some were too large and were left as rows."""
     points, groups = _projected(thumbnails), np.arange(len(strata))
     blocks = [
@@ -28,7 +28,7 @@ def twin_groups(thumbnails: Array, strata: Array) -> tuple[Array, bool]:
         for block in np.array_split(rows[points[rows, 0].argsort()], -(-len(rows) // _BLOCK))
         if len(block) > _NEIGHBOURS
     ]
-    of_objects, dissolved = _are_views(thumbnails, points, blocks), False
+    of_objects, dissolved = by_colour and _are_views(thumbnails, points, blocks), False
     for rows in blocks:
         if of_objects and len(rows) >= _OBJECTS * _LEAST_VIEWS:
             found = fcluster(ward(_colours(thumbnails[rows]).numpy()), _OBJECTS, "maxclust")
@@ -45,7 +45,8 @@ def _are_views(thumbnails: Array, points: Array, blocks: list[Array]) -> bool:
     some = thumbnails[:: max(1, len(thumbnails) // 100)]
     if not blocks or some.shape[-1] != 3 or not np.ptp(some, axis=-1).any():
         return False
-    blocks = blocks[:: max(1, len(blocks) // 10)]
+    # Among enough images of any kind, each has a close neighbour.
+    blocks = [np.sort(rows)[:_COMPARED] for rows in blocks[:: max(1, len(blocks) // 10)]]
     pixels = [_relative(torch.from_numpy(points[rows])).amin(dim=1) for rows in blocks]
     if torch.cat(pixels).median() >= _LIKE_PIXELS:
         return False
