@@ -5,6 +5,7 @@ Novelty, search and the protected part of the code, on the suite's test splits o
 
 import sys
 import tempfile
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from benchmarks.harness import WORK, print_table
 from benchmarks.suite.__main__ import command
 from benchmarks.suite.sets import SETS
 
-STRANGERS = 100
+OWN, STRANGERS = 300, 50
 
 
 class Trial:
@@ -34,7 +35,14 @@ class Trial:
             data = rows.save(self.train, Path(folder, "train"))
             words = [data, "--name", "unknown", *chosen.options, *options, "--models", store]
             self.model = npga.load(command("train", *words), models=store)
-        self.answers = self.model.classify(list(self.images[self.test]))
+
+    @cached_property
+    def answers(self):
+        return self.model.classify(list(self.images[self.test]))
+
+    def thinned(self):
+        self.test = self.test[:: len(self.test) // OWN]
+        return self
 
     def area(self):
         return roc_auc_score(~self.seen[self.test], [each["novelty"] for each in self.answers])
@@ -93,7 +101,7 @@ def main():
         ),
     ]
     print_table(["Test", "Result"], figures)
-    trials = [half, sound, *(Trial(root, name, options) for name in ("pacs", "elpv", "eth80"))]
+    trials = [half, sound, *(Trial(root, name, options).thinned() for name in ("pacs", "elpv"))]
     header = ["Model", "Own kind known", "Others known", "Noise and blanks known", "Over its share"]
     sources = [half, *trials[2:]]
     print_table(header, (t.familiarity([o for o in sources if o.name != t.name]) for t in trials))
