@@ -6,8 +6,10 @@ from PIL import Image
 from npga.errors import InputError
 from npga.inputs.spec import ImageSpec
 from npga.training.backbones.frozen import Backbone
+from npga.training.config import Config
 from npga.training.export.folder import export
 from npga.training.export.plain import export_backbone
+from npga.training.selection.plan import make_plan
 from tests import samples
 from tests.backbones import saved, transformers, trunk, vit
 from tests.recipes import fitted, loaded, trained
@@ -48,7 +50,10 @@ FAMILIES = {
 
 @pytest.fixture(scope="module")
 def dinov2(tmp_path_factory):
-    return saved(vit(num_hidden_layers=4), tmp_path_factory.mktemp("backbones") / "tiny")
+    return saved(
+        vit(num_hidden_layers=2, initializer_range=0.05),
+        tmp_path_factory.mktemp("backbones") / "tiny",
+    )
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +86,8 @@ def test_the_closed_form_has_a_part_as_wide_as_each_target(solved):
 
 def test_in_int8_a_code_does_not_depend_on_its_batch(solved, images):
     folder = export(solved)
+    assert 0 < folder.manifest.int8.whole.mean < 0.06
     model = loaded(folder, "int8")
-    assert folder.manifest.int8.whole.mean < 0.12
     np.testing.assert_allclose(model.encode(images)[3:4], model.encode(images[3:4]), atol=1e-4)
     labels = [answer["label"] for answer in model.classify(images)]
     assert labels == list(samples.pictures(12)[1]["label"])
@@ -130,3 +135,15 @@ def test_a_plain_backbone_gives_codes_and_nothing_else(dinov2, images):
     assert model.encode(list(map(Image.fromarray, images))).shape == (12, 32)
     with pytest.raises(InputError, match="gives only codes"):
         model.classify(images)
+
+
+def test_a_dear_backbone_races_on_a_sample_of_every_fold_and_then_reads_all(dinov2, monkeypatch):
+    monkeypatch.setattr("npga.training.selection.plan._row_seconds", lambda *_: 10)
+    recipe = {"encoder": "pretrained", "backbone": dinov2, "size": 28, "steps": 0}
+    member = trained(samples.picture_set(400), recipe, folds=5).main
+    sampled = make_plan(member.context.data, Config(folds=5)).screening(
+        member.context, member.recipe
+    )
+    assert len(sampled) == 5
+    assert 150 <= len(sampled[0].rows) <= 200
+    assert len(member.validation.label.rows) == len(member.final.rows.train) == 400

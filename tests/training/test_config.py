@@ -1,5 +1,6 @@
 """A setting takes effect or is refused."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -68,7 +69,8 @@ STARTS = {
 
 @cache
 def data_for(kind):
-    return samples.picture_set(30, side=12) if kind == "images" else samples.row_set(30)
+    data = samples.picture_set(30, side=12) if kind == "images" else samples.row_set(30)
+    return replace(data, groups=None)
 
 
 def outcome(start, recipe=None, **settings):

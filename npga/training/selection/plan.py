@@ -55,14 +55,19 @@ class Plan:
             return rows
         return at_most(rows, max(_LEAST_ROWS, int(_FINAL * self.seconds / each)))
 
-    def screening(self, context: Context, recipe: Recipe) -> Split | None:
-        """Part of the first fold, if all inputs would cost too much for a recipe that may lose."""
-        each, first = _row_seconds(context, recipe), self.splits[0]
+    def screening(self, context: Context, recipe: Recipe) -> list[Split]:
+        """The folds of a sample, if all inputs would cost too much for a recipe that may lose.
+
+        It spans every fold, since one fold's groups can be far easier than the rest.
+        """
+        each = _row_seconds(context, recipe)
         if each * len(context.data) <= _FOR_INPUTS * self.seconds:
-            return None
-        rows = max(_LEAST_ROWS, int(_FOR_SCREENING * self.seconds / each))
-        part = first.among(self.affordable_rows(context, recipe))
-        return Split(at_most(part.train, rows - rows // 4), at_most(part.held_out, rows // 4))
+            return []
+        count = max(_LEAST_ROWS, int(_FOR_SCREENING * self.seconds / each))
+        rows = self.affordable_rows(context, recipe)
+        held_out = np.intersect1d(np.concatenate([split.held_out for split in self.splits]), rows)
+        sample = np.union1d(at_most(rows, count - count // 4), at_most(held_out, count // 4))
+        return [part for split in self.splits if len((part := split.among(sample)).held_out)]
 
 
 def _row_seconds(context: Context, recipe: Recipe) -> float:

@@ -74,9 +74,9 @@ class Validator:
         has_won: bool = False,
     ) -> Result:
         context, recipe = self.context, candidate.recipe.changed({"steps": steps})
-        screening = None if has_won else self.plan.screening(context, recipe)
+        screening = [] if has_won else self.plan.screening(context, recipe)
         affordable = self.plan.affordable_rows(context, recipe)
-        splits = [screening] if screening else [split.among(affordable) for split in splits]
+        splits = screening or [split.among(affordable) for split in splits]
         most = most and min(most, _SCORED_ROWS // len(splits), len(context.data))
         if (key := (recipe.model_dump_json(), 0 if screening else len(splits), most)) in self._done:
             return replace(self._done[key], candidate=candidate)
@@ -93,7 +93,7 @@ class Validator:
             self._clocked += time.monotonic() - began
         self.record.append((candidate.name, steps, label.error))
         length = f", {steps:,} steps" if steps else ""
-        length += f", on {len(screening.train):,} rows" if screening else ""
+        length += f", on {len(screening[0].train):,} rows" if screening else ""
         if context.data.has_label:
             error = label.observed.spelled(label.error)
             context.progress.say(f"  {error:>6}  {candidate.name}{length}")
