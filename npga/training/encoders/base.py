@@ -85,11 +85,8 @@ class Encoder(nn.Module, ABC):
 
     def __init__(self, start: Start) -> None:
         super().__init__()
-        self.recipe, self.units, self.spec_read = (
-            start.recipe,
-            start.recipe.units,
-            start.sample.spec,
-        )
+        self.recipe, self.units = start.recipe, start.recipe.units
+        self.spec_read = start.sample.spec
         self.normaliser = self.normalisers(start.context)[start.recipe.normalisation](start.sample)
 
     def prepare(self, inputs: Tensor) -> Tensor:

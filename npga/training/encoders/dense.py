@@ -88,17 +88,16 @@ class DenseEncoder(Encoder):
         self.register_buffer("erased", None, persistent=False)
 
     def solve(self, inputs: Array, rows: Array) -> None:
-        if self.recipe.erase and self.label.confounding:
-            rows = np.random.default_rng(0).permutation(rows[self.label.known[rows]])[
-                :_ERASURE_ROWS
-            ]
-            seen = self.prepare(
-                self.normaliser(torch.from_numpy(inputs[rows]).to(self.bias.device))
-            )
-            levels = [each[rows] for each in self.label.confounding.levels]
-            self.erased = factor_directions(
-                seen, self.label.wanted(self.label.values[rows]), levels
-            )
+        label = self.label
+        if self.recipe.erase and label.confounding:
+            rows = np.random.default_rng(0).permutation(rows[label.known[rows]])[:_ERASURE_ROWS]
+            levels = [each[rows] for each in label.confounding.levels]
+            wanted = label.wanted(label.values[rows])
+            self.erased = factor_directions(self.prepared(inputs, rows), wanted, levels)
+
+    def prepared(self, inputs: Array, rows: Array) -> Tensor:
+        """Some training inputs, as the layer sees them."""
+        return self.prepare(self.normaliser(torch.from_numpy(inputs[rows]).to(self.centre)))
 
     @property
     def acting_weight(self) -> Tensor:

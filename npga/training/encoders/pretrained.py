@@ -76,12 +76,8 @@ class PretrainedEncoder(DenseEncoder):
         self.solved: SolvedLayer | None = None
 
     def solve(self, inputs: Array, rows: Array) -> None:
-        def features(rows: Array) -> Tensor:
-            return self.prepare(self.normaliser(torch.from_numpy(inputs[rows]).to(self.centre)))
-
-        super().solve(inputs, rows)
         if not self.recipe.steps:
-            backbone = self.backbone()
+            backbone, features = self.backbone(), partial(self.prepared, inputs)
             beyond = [len(self.centre) - backbone.width] * (len(self.centre) > backbone.width)
             self.solved = self._layer(features, rows, backbone.groups + beyond, backbone.embedding)
 
