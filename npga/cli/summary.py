@@ -14,9 +14,10 @@ def summary(manifest: Manifest) -> str:
         lines.append(f"A sample costs {cost.ms:.3g} ms to serve on one core{decoding}.")
     if int8 := manifest.int8:
         worst = (int8.whole or max(int8.distances.values(), key=lambda each: each.mean)).mean
+        same = "" if int8.agreement is None else f", {int8.agreement:.1%} of predictions the same"
         lines.append(
             f"int8 {'passed' if int8.passed else 'failed, so float32 will be served'}: "
-            f"codes within {worst:.1%} on average, {int8.agreement:.1%} of predictions the same."
+            f"codes within {worst:.1%} on average{same}."
         )
     return "\n".join([*lines, *manifest.metrics.get("notes", ())])
 
@@ -54,6 +55,8 @@ def _errors(manifest: Manifest) -> Iterator[str]:
             f"({metrics['method']}). Expect {metrics['interval'][0]:.3g} to "
             f"{metrics['interval'][1]:.3g} on new samples like these."
         )
+    if metrics.get("is_upper_bound"):
+        yield "Those fits were far shorter than the final one, which should err less."
     for name, own in list(metrics.get("labels", {}).items())[1:]:
         if "accuracy" in own:
             yield f"Error in {name!r}: {1 - own['accuracy']:.2%}."

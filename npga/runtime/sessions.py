@@ -57,13 +57,6 @@ def cut(graph: bytes, values: Sequence[str]) -> bytes:
     return bytes(kept.SerializeToString())
 
 
-def _probe(text: str) -> bytes:
-    import onnx.parser
-
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> probe {text}')
-    return bytes(model.SerializeToString())
-
-
 def _check_cuda() -> None:
     wheels = {wheel.name for wheel in metadata.distributions()} & {"onnxruntime", "onnxruntime-gpu"}
     if len(wheels) > 1 or CUDA not in ort.get_available_providers():
@@ -72,5 +65,8 @@ def _check_cuda() -> None:
             f"CUDA needs onnxruntime-gpu alone, but {found} installed: "
             "pip uninstall onnxruntime onnxruntime-gpu, then pip install onnxruntime-gpu"
         )
+    import onnx.parser
+
     ort.preload_dlls()
-    open_session(_probe("(float[1] x) => (float[1] y) {y = Relu(x)}"), CUDA)
+    probe = '<ir_version: 8, opset_import: ["": 18]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
+    open_session(onnx.parser.parse_model(probe).SerializeToString(), CUDA)

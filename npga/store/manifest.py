@@ -39,7 +39,8 @@ class Int8Gate(Frozen):
 
     passed: bool
     rows: int
-    agreement: float
+    agreement: float | None
+    """The share of predicted classes that are the same, if the label has classes."""
     distances: dict[str, Distance]
     whole: Distance | None = optional()
     """For a backbone: that of the whole code."""

@@ -84,3 +84,10 @@ def test_a_time_budget_is_planned_by_the_clock_and_resumes_with_the_same_plan(tm
     )
     assert first.recipe.steps < 400
     assert (resumed.recipe, resumed.record) == (first.recipe, first.record)
+
+
+@pytest.mark.parametrize(("steps", "is_bound"), [(2, True), (60, False)])
+def test_the_error_of_brief_fits_is_reported_as_a_bound(steps, is_bound):
+    data = samples.table(np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2)
+    metrics = fitted(data, DENSE, refit=True, rehearsal=steps).manifest.metrics
+    assert (metrics["is_upper_bound"], metrics["interval"][1] == 1) == (is_bound, is_bound)

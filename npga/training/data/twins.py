@@ -9,8 +9,8 @@ from torch import Tensor
 
 from npga.inputs.spec import Array
 
-_NEAR, _NEIGHBOURS = 0.3, 4
-"""A twin is nearer than this share of the usual distance within its class."""
+_NEAR, _UNSHARED, _NEIGHBOURS = 0.3, 0.5, 4
+"""A twin is nearer than these shares of its class's usual distance, and of its contrast."""
 _LIKE_PIXELS, _LIKE_COLOURS, _OBJECTS, _LEAST_VIEWS = 0.5, 1 / 3, 6, 5
 """Where most images have a neighbour this like them in both ways, classes are of few objects."""
 _LARGEST = 0.5
@@ -33,7 +33,7 @@ def twin_groups(thumbnails: Array, strata: Array, by_colour: bool) -> tuple[Arra
         if of_objects and len(rows) >= _OBJECTS * _LEAST_VIEWS:
             found = fcluster(ward(_colours(thumbnails[rows]).numpy()), _OBJECTS, "maxclust")
         else:
-            found = _linked(_relative(torch.from_numpy(points[rows])))
+            found = _linked(torch.from_numpy(points[rows]), _contrasts(thumbnails[rows]))
         _, first, found, sizes = np.unique(found, True, True, True)
         spared = sizes[found] <= _LARGEST * len(rows)
         groups[rows[spared]], dissolved = rows[first[found]][spared], dissolved or not spared.all()
@@ -58,6 +58,7 @@ def _projected(thumbnails: Array) -> Array:
     """Random axes keep distances, and make them cheap."""
     flat = thumbnails.reshape(len(thumbnails), -1)
     axes = np.random.default_rng(0).standard_normal((flat.shape[1], _AXES), np.float32)
+    axes /= _AXES**0.5
     return np.concatenate([flat[at : at + _BLOCK] @ axes for at in range(0, len(flat), _BLOCK)])
 
 
@@ -76,8 +77,18 @@ def _relative(points: Tensor) -> Tensor:
     return (distances / usual).fill_diagonal_(torch.inf)
 
 
-def _linked(distances: Tensor) -> Array:
+def _contrasts(thumbnails: Array) -> Array:
+    """How far each is from a blank of its own mean colour."""
+    pixels = thumbnails.reshape(len(thumbnails), -1, thumbnails.shape[-1])
+    return np.asarray(np.sqrt(pixels.shape[1] * pixels.var(axis=1, dtype=np.float32).sum(axis=1)))
+
+
+def _linked(points: Tensor, contrasts: Array) -> Array:
+    """Faint images, such as sketches among photographs, are all near, but share nothing."""
+    distances = _relative(points)
     nearness, nearest = (each.numpy() for each in distances.topk(_NEIGHBOURS, largest=False))
-    ends = np.nonzero(nearness < _NEAR)[0], nearest[nearness < _NEAR]
+    gaps = np.linalg.norm(points.numpy()[nearest] - points.numpy()[:, None], axis=2)
+    twins = (nearness < _NEAR) & (gaps <= _UNSHARED * contrasts[:, None])
+    ends = np.nonzero(twins)[0], nearest[twins]
     links = coo_array((np.ones(len(ends[0])), ends), shape=distances.shape)
     return np.asarray(connected_components(links, directed=False)[1])

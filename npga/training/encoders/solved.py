@@ -41,7 +41,7 @@ class SolvedLayer(nn.Module):
         self.readouts: dict[str, Readout] = {}
         guided = [each for each in data.targets if each.target.name in parts]
         units, width = max(p.stop for p in parts.values()), sum(each.width for each in guided)
-        length, spreads = math.sqrt(units), []
+        length = math.sqrt(units)
         rotation, placing = some.new_zeros(len(axes), units), some.new_zeros(width, units)
         for part in parts.values():
             rotation[:, part] = length * axes[:, torch.arange(part.stop - part.start) % len(axes)]
@@ -52,7 +52,6 @@ class SolvedLayer(nn.Module):
             filled = min(observed.width, part.stop - part.start)
             rotation[:, part.start : part.start + filled] = 0
             placing[at : at + filled, part.start : part.start + filled].fill_diagonal_(gain)
-            spreads.append(_shrinkage(observed, rows))
             if filled == observed.width:
                 weight = placing[at : at + filled].T / gain**2
                 self.readouts[name] = Readout(weight, observed.mean.to(weight.device))
@@ -61,10 +60,10 @@ class SolvedLayer(nn.Module):
 
         def chunks() -> Iterator[tuple[Tensor, Tensor]]:
             known = rows[guided[0].known[rows]]
-            for chunk in np.split(known, range(MOST_ANCHORS, len(known), MOST_ANCHORS)):
-                pairs = zip(guided, spreads, strict=True)
-                residuals = [(each.unexplained(chunk) - each.mean) / by for each, by in pairs]
-                yield features(chunk), torch.cat(residuals, dim=1).nan_to_num().to(some.device)
+            asked = torch.cat([_asked(each, known) for each in guided], dim=1).nan_to_num()
+            for at in range(0, len(known), MOST_ANCHORS):
+                chunk = slice(at, at + MOST_ANCHORS)
+                yield features(known[chunk]), asked[chunk].to(some.device)
 
         self.posterior = None
         if guided:
@@ -82,10 +81,20 @@ class SolvedLayer(nn.Module):
         return graph.op("Gemm", self.posterior.emit(graph, features), self.placing, codes)
 
 
-def _shrinkage(observed: Observed, rows: Array) -> float:
-    """How much of a class is left unexplained. A number keeps its unit."""
+def _asked(observed: Observed, rows: Array) -> Tensor:
+    """(N, M), centred: what the GP is asked for.
+
+    What the factors leave unexplained of a class is nearly nothing in the common cells, which a
+    user's classifier could not learn from. So the class is added, by the root of its row's weight.
+    """
+    unexplained = observed.unexplained(rows) - observed.mean
     if not (observed.confounding and observed.target.classes):
-        return 1
-    rows = rows[observed.known[rows]]
+        return unexplained
+
+    def size(targets: Tensor) -> Tensor:
+        return targets.nan_to_num().norm()
+
     whole = observed.wanted(observed.values[rows]) - observed.mean
-    return float((observed.unexplained(rows) - observed.mean).norm() / whole.norm())
+    weighted = whole * torch.from_numpy(observed.weights(rows)).float().sqrt()[:, None]
+    both = unexplained / size(unexplained) + weighted / size(weighted)
+    return torch.mul(both, size(whole) / size(both))

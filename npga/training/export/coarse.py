@@ -42,11 +42,11 @@ def check(member: Member, rounded: bytes) -> Int8Gate:
             errors[f"{a} on {b}"] = _probe_errors(member, codes[a], codes[b], values)
         pairs += [("float32 on int8", "float32 on float32"), ("int8 on float32", "int8 on int8")]
     harmless = all(_within_noise(errors[a] - errors[b]) for a, b in pairs)
-    answers = [data.label.decode(own) for own in predicted.values()]
+    same = float(np.mean(np.equal(*map(data.label.decode, predicted.values()))))
     return Int8Gate(
         passed=harmless and whole.mean <= MEAN_DISTANCE,
         rows=len(rows),
-        agreement=float(np.mean(answers[0] == answers[1])) if data.label.target.classes else 1,
+        agreement=same if len(data.label.target.classes) > 1 else None,
         distances=distances,
         whole=whole,
         errors={name: float(own.mean()) for name, own in errors.items()},

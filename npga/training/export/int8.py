@@ -50,12 +50,12 @@ def check(exact: bytes, rounded: bytes, samples: Array, parts: Mapping[str, slic
         spread = np.sqrt(wanted["codes"][usual, part].var(axis=0).sum()) + 1e-12
         relative = np.linalg.norm((found["codes"] - wanted["codes"])[:, part], axis=1) / spread
         distances[name] = Distance(mean=relative[usual].mean(), worst=relative.max())
-    agreement = 1.0  # A number moves with the codes, which are checked.
+    agreement = None  # A number moves with the codes, which are checked.
     if "probabilities" in wanted:
         labels, own = (run["probabilities"][usual].argmax(axis=1) for run in (wanted, found))
         agreement = float((labels == own).mean())
     close = all(d.mean <= MEAN_DISTANCE and d.worst <= WORST_DISTANCE for d in distances.values())
-    passed = close and agreement >= AGREEMENT
+    passed = close and (agreement is None or agreement >= AGREEMENT)
     return Int8Gate(passed=passed, rows=usual.stop, agreement=agreement, distances=distances)
 
 

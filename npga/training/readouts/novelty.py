@@ -21,6 +21,8 @@ _SHRINKAGE = 0.5
 """What every direction's variance is raised by, as a share of their mean."""
 _RESOLUTION = 1e-3
 """Distances that differ by less than this share of the median count as equal."""
+_BESIDE = 0.7
+"""How much a column beside an embedding varies, as a share of one of the embedding's own."""
 _RAMP, MOST_DOUBT = 0.1, 0.75
 
 
@@ -31,13 +33,27 @@ class Description:
     blocks: Sequence[Array]
     emit_input: Callable[[Graph], str]
     kind: str
-    """Of "features" only each block's direction counts, "columns" each have their own unit, and
-    "pixels" can be blank."""
+    """"columns" each have their own unit, and "pixels" can be blank. Of "features", the first block
+    is an embedding whose direction alone counts, and the rest are columns beside it."""
 
     def __call__(self, inputs: Array, rows: Array) -> Tensor:
         flat = inputs.reshape(len(inputs), -1)
-        blocks = [torch.from_numpy(flat[np.ix_(rows, block)]).float() for block in self.blocks]
-        return torch.cat([*map(functional.normalize, blocks)] if self.is_angular else blocks, dim=1)
+        first, *rest = (
+            torch.from_numpy(flat[np.ix_(rows, block)]).float() for block in self.blocks
+        )
+        return torch.cat([functional.normalize(first) if self.is_angular else first, *rest], dim=1)
+
+    def scaling(self, described: Tensor) -> tuple[Tensor, Tensor]:
+        """Each column's centre and gain."""
+        deviation, centre = map(Tensor.float, torch.std_mean(described.double(), 0, correction=0))
+        if self.kind == "pixels":
+            return centre, torch.ones_like(centre)
+        if not self.is_angular:
+            return centre, 1 / torch.where(deviation > 1e-30, deviation, 1)
+        embedding = torch.arange(len(centre)) < len(self.blocks[0])
+        floor = 0.03 * deviation[-len(self.blocks[-1]) :].mean() + 1e-12
+        beside = _BESIDE * deviation[embedding].mean() / deviation.clamp(min=floor)
+        return centre * ~embedding, torch.where(embedding, 1, beside)
 
     @property
     def is_angular(self) -> bool:
@@ -49,7 +65,8 @@ class Description:
             return op("Cast", op("Gather", op("Flatten", x), self.blocks[0], axis=1), to=1)
         if not self.is_angular:
             return x
-        return op("Concat", *(graph.unit(op("Gather", x, b, axis=1)) for b in self.blocks), axis=1)
+        first, *rest = (op("Gather", x, block, axis=1) for block in self.blocks)
+        return op("Concat", graph.unit(first), *rest, axis=1)
 
 
 @dataclass(frozen=True)
@@ -66,13 +83,11 @@ class Distance:
     @classmethod
     def fit(cls, description: Description, described: Tensor, strata: Array) -> Self:
         width, generator = described.shape[1], torch.Generator().manual_seed(0)
-        centre = described.mean(dim=0) * (not description.is_angular)
+        centre, gains = description.scaling(described)
         axes = torch.eye(width)
         if width > _MOST_AXES:  # Random ones, since a stranger may stand out along any.
             axes = torch.linalg.qr(torch.randn(width, _MOST_AXES, generator=generator))[0]
-        if description.kind == "columns":
-            deviation = described.double().std(dim=0, correction=0).float()
-            axes = axes / torch.where(deviation > 1e-30, deviation, 1)[:, None]
+        axes = axes * gains[:, None]
         points = (described - centre) @ axes
         members = functional.one_hot(torch.from_numpy(np.unique(strata, return_inverse=True)[1]))
         means = members.T.float() @ points / members.sum(dim=0)[:, None]

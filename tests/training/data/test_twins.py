@@ -35,3 +35,8 @@ def test_named_groups_are_kept_as_they_are():
     groups = np.arange(80) % 10
     data = samples.table(frames(scenes(20), 4), np.arange(80) // 40, groups)
     assert adjusted_rand_score(data.groups, groups) == 1
+
+
+def test_faint_images_among_strong_ones_are_not_twins_of_each_other():
+    x = np.concatenate([scenes(120), 230 + scenes(40, seed=1) // 10]).astype(np.uint8)
+    assert samples.table(x, np.arange(160) % 2).groups is None
