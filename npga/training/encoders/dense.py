@@ -195,7 +195,7 @@ def defaults_for_rows(data: Dataset, given: Recipe) -> dict[str, Any]:
     planned = schedule(data, given, max(128, batch_for(data)), epochs=40, least=_LEAST_STEPS)
     steps = given.steps if "steps" in given.model_fields_set else planned["steps"]
     noise = min(1, math.sqrt(_NOISY_ROWS / len(data)))
-    return planned | {
+    defaults = planned | {
         # Tables often hold columns that are mere noise, which reconstruction would keep alive.
         "alpha": 0.9,
         "corruption_level": 0.1 * noise,
@@ -204,3 +204,5 @@ def defaults_for_rows(data: Dataset, given: Recipe) -> dict[str, Any]:
         "weight_decay": _ROWS_DECAY / max(steps, _LEAST_STEPS),
         "label": {"kernel": "rbf"},
     }
+    # A class survives noise in the units, but a number loses its last digits to it.
+    return defaults if data.label.target.classes else defaults | {"alpha": 0.99, "unit_noise": 0}
