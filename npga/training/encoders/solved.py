@@ -91,10 +91,10 @@ def _asked(observed: Observed, rows: Array) -> Tensor:
     if not (observed.confounding and observed.target.classes):
         return unexplained
 
-    def size(targets: Tensor) -> Tensor:
-        return targets.nan_to_num().norm()
+    def size(targets: Tensor) -> float:
+        return float(targets.nan_to_num().norm())
 
     whole = observed.wanted(observed.values[rows]) - observed.mean
     weighted = whole * torch.from_numpy(observed.weights(rows)).float().sqrt()[:, None]
     both = unexplained / size(unexplained) + weighted / size(weighted)
-    return torch.mul(both, size(whole) / size(both))
+    return both * (size(whole) / size(both))
