@@ -41,3 +41,7 @@ def backbone_for(context: Context, recipe: Recipe) -> Backbone:
 def features_for(context: Context, recipe: Recipe) -> Features:
     backbone = backbone_for(context, recipe)
     return context.once(backbone, lambda: Features(context, backbone))
+
+
+def unload(context: Context) -> None:
+    context.forget(Trunk, Backbone, Features)

@@ -38,6 +38,11 @@ class Context:
             raise result
         return result
 
+    def forget(self, *kinds: type) -> None:
+        """Free what `once` has kept of these kinds."""
+        for key in [key for key, value in self._kept.items() if isinstance(value, kinds)]:
+            del self._kept[key]
+
     def note(self, message: str) -> None:
         """Say it now, and again at the end and in the report."""
         if message not in self.notes:

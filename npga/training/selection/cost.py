@@ -13,6 +13,7 @@ from npga.errors import InputError
 from npga.inputs.spec import Array, InputSpec
 from npga.runtime.sessions import open_session
 from npga.store.manifest import Cost
+from npga.training.backbones.published import unload
 from npga.training.config import Recipe
 from npga.training.data.dataset import Dataset
 from npga.training.fit.rows import Split, at_most
@@ -40,6 +41,7 @@ class Limit:
         key = f"cost-{digest(recipe.model_dump_json())}"
         if (cost := context.settle(key, _untrained_ms(context, recipe))) > self.ms:
             self.least_refused = min(self.least_refused, cost)
+            unload(context)
         return cost <= self.ms
 
     def refusal(self) -> InputError:
