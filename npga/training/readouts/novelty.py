@@ -23,6 +23,11 @@ _RESOLUTION = 1e-3
 """Distances that differ by less than this share of the median count as equal."""
 _BESIDE = 0.7
 """How much a column beside an embedding varies, as a share of one of the embedding's own."""
+_CENTRING = 0.6
+"""Angles are seen from up to this share of the way to the mean embedding. From there many classes
+lie far apart, but one or two would fill every direction."""
+_TIGHTENING, _PRIOR_ROWS = 0.4, 3
+"""The power of a class's spread that counts, and the rows of a usual spread that each is given."""
 _RAMP, MOST_DOUBT = 0.1, 0.75
 
 
@@ -43,7 +48,7 @@ class Description:
         )
         return torch.cat([functional.normalize(first) if self.is_angular else first, *rest], dim=1)
 
-    def scaling(self, described: Tensor) -> tuple[Tensor, Tensor]:
+    def scaling(self, described: Tensor, classes: int) -> tuple[Tensor, Tensor]:
         """Each column's centre and gain."""
         deviation, centre = map(Tensor.float, torch.std_mean(described.double(), 0, correction=0))
         if self.kind == "pixels":
@@ -53,7 +58,11 @@ class Description:
         embedding = torch.arange(len(centre)) < len(self.blocks[0])
         floor = 0.03 * deviation[-len(self.blocks[-1]) :].mean() + 1e-12
         beside = _BESIDE * deviation[embedding].mean() / deviation.clamp(min=floor)
-        return centre * ~embedding, torch.where(embedding, 1, beside)
+        centre = centre * torch.where(embedding, _CENTRING * (1 - 1 / classes), 1)
+        return centre, torch.where(embedding, 1, beside)
+
+    def placed(self, points: Tensor) -> Tensor:
+        return functional.normalize(points) if self.is_angular else points
 
     @property
     def is_angular(self) -> bool:
@@ -71,40 +80,46 @@ class Description:
 
 @dataclass(frozen=True)
 class Distance:
-    """The squared Mahalanobis distance to the nearest class, or for features the like angle."""
+    """The squared Mahalanobis distance to the nearest class, or for features the like angle.
+
+    A tight class reaches less far than a loose one.
+    """
 
     description: Description
     centre: Tensor
     whitening: Tensor
     means: Tensor
+    tightness: Tensor
+    """What multiplies the distance to each class."""
     least_range: float
     """A frame whose pixels span less is blank, and infinitely far, though it is near the mean."""
 
     @classmethod
     def fit(cls, description: Description, described: Tensor, strata: Array) -> Self:
         width, generator = described.shape[1], torch.Generator().manual_seed(0)
-        centre, gains = description.scaling(described)
+        members = functional.one_hot(torch.from_numpy(np.unique(strata, return_inverse=True)[1]))
+        members = members.float()
+        centre, gains = description.scaling(described, members.shape[1])
         axes = torch.eye(width)
         if width > _MOST_AXES:  # Random ones, since a stranger may stand out along any.
             axes = torch.linalg.qr(torch.randn(width, _MOST_AXES, generator=generator))[0]
         axes = axes * gains[:, None]
         points = (described - centre) @ axes
-        members = functional.one_hot(torch.from_numpy(np.unique(strata, return_inverse=True)[1]))
-        means = members.T.float() @ points / members.sum(dim=0)[:, None]
-        residuals = points - members.float() @ means
+        means = members.T @ points / members.sum(dim=0)[:, None]
+        residuals = points - members @ means
         variances, turn = torch.linalg.eigh((residuals.T @ residuals / len(points)).double())
         floor = (
             _SHRINKAGE * variances.mean() + 1e-3 * points.var(dim=0, correction=0).mean() + 1e-12
         )
         turn = (turn / (variances.clamp(min=0) + floor).sqrt()).float()
-        means = functional.normalize(means @ turn) if description.is_angular else means @ turn
+        means, points = description.placed(means @ turn), description.placed(points @ turn)
+        tightness = _tightness((points - members @ means).square().sum(dim=1), members)
         least_range = float(_range(described).quantile(0.005)) / 2 * (description.kind == "pixels")
-        return cls(description, centre, axes @ turn, means, least_range)
+        return cls(description, centre, axes @ turn, means, tightness, least_range)
 
     def __call__(self, described: Tensor) -> Tensor:
-        points = (described - self.centre) @ self.whitening
-        points = functional.normalize(points) if self.description.is_angular else points
-        return torch.cdist(points, self.means).amin(dim=1).square()
+        points = self.description.placed((described - self.centre) @ self.whitening)
+        return (torch.cdist(points, self.means).square() * self.tightness).amin(dim=1)
 
     def emit(self, graph: Graph) -> str:
         """(N, 1)"""
@@ -112,7 +127,8 @@ class Distance:
         points = op("MatMul", op("Sub", described, self.centre), self.whitening)
         points = graph.unit(points) if self.description.is_angular else points
         across = op("Gemm", points, -2 * self.means.T, self.means.square().sum(dim=1))
-        squared = op("Add", op("ReduceSumSquare", points, [1]), op("ReduceMin", across, [1]))
+        to_each = op("Add", op("ReduceSumSquare", points, [1]), across)
+        squared = op("ReduceMin", op("Mul", to_each, self.tightness), [1])
         if not self.least_range:
             return squared
         span = op("Sub", op("ReduceMax", described, [1]), op("ReduceMin", described, [1]))
@@ -159,6 +175,14 @@ def emit_doubted(graph: Graph, probabilities: str, doubt: str, shares: Tensor) -
         "Mul", graph.op("Sub", shares, probabilities), graph.op("Mul", doubt, MOST_DOUBT)
     )
     return graph.op("Add", probabilities, fall)
+
+
+def _tightness(squared: Tensor, members: Tensor) -> Tensor:
+    """From each row's squared distance to its own class's mean."""
+    counts = members.sum(dim=0)
+    usual = squared.sum() / (counts - 1).sum().clamp(min=1) + 1e-12
+    spreads = (members.T @ squared / usual + _PRIOR_ROWS) / (counts - 1 + _PRIOR_ROWS)
+    return spreads.clamp(min=0.1) ** -_TIGHTENING
 
 
 def _range(described: Tensor) -> Tensor:

@@ -38,6 +38,15 @@ def test_far_from_the_data_probabilities_fall_toward_the_shares(table_model):
     assert max(far["probability"], huge["probability"]) < 0.5 + 0.3
 
 
+def test_a_tight_class_reaches_less_far_than_a_loose_one():
+    labels = np.arange(600) % 2
+    spreads = np.where(labels, 2.0, 0.5)[:, None]
+    x = np.random.default_rng(0).normal(size=(600, 4)) * spreads + 20 * labels[:, None]
+    model = loaded(fitted(samples.table(x, labels), LINEAR, folds=5))
+    by_tight, by_loose = model.classify([[3.5, -3.5, 0, 0], [23.5, 16.5, 20, 20]])
+    assert (by_tight["known"], by_loose["known"]) == (False, True)
+
+
 def test_the_caller_can_move_the_threshold(table_model):
     x = clusters(50, 2)[0]
     known = [answer["known"] for answer in table_model.classify(x, novelty=0.5)]
