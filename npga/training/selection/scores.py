@@ -18,8 +18,6 @@ _RIDGE_PENALTIES = PENALTIES[:4]
 """For classes. Weaker ones gain nothing, and would magnify int8's rounding."""
 _CLEARLY = 1.1
 """A brief fit can misjudge a full fit's readouts by about half of this margin."""
-_LEAST_SPREAD = 0.05
-"""For held-out rows that happen to be nearly all alike."""
 
 type Path = Callable[[Observed, Fold, Sequence[float]], Iterator[Readout]]
 
@@ -43,10 +41,7 @@ class Predictions:
 
     @cached_property
     def losses(self) -> Array:
-        """Each row's Brier score or squared error, where predicting the mean scores 1."""
-        wanted = self.observed.wanted(self.values)
-        spread = wanted.var(dim=0, correction=0).sum().clamp(min=_LEAST_SPREAD)
-        return ((self.predicted - wanted).square().sum(dim=1) / spread).numpy()
+        return self.observed.losses(self.predicted, self.values)
 
     @cached_property
     def errors(self) -> Array:

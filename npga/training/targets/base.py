@@ -20,6 +20,8 @@ from npga.training.guidance import TARGET_VARIANCE
 from npga.training.readouts.linear import CodeSpace, Readout
 
 _STRATA = 8
+LEAST_SPREAD = 0.05
+"""For held-out rows that happen to be nearly all alike."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,12 @@ class Observed(ABC):
 
     def predict(self, raw: Tensor) -> Tensor:
         return raw
+
+    def losses(self, predicted: Tensor, values: Array) -> Array:
+        """What fits are chosen by: each row's Brier score or squared error, with the mean's as 1."""
+        wanted = self.wanted(values)
+        spread = wanted.var(dim=0, correction=0).sum().clamp(min=LEAST_SPREAD)
+        return ((predicted - wanted).square().sum(dim=1) / spread).numpy()
 
     def errors(self, predicted: Tensor, values: Array) -> Array:
         """Each row's, as a user would count it."""

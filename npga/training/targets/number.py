@@ -8,7 +8,7 @@ from torch import Tensor
 
 from npga.inputs.spec import Array
 from npga.training.graph import Graph
-from npga.training.targets.base import Observed
+from npga.training.targets.base import LEAST_SPREAD, Observed
 
 _SKEWED = 1
 _REACH = 2
@@ -45,6 +45,12 @@ class Number(Observed):
         if self._is_logged:
             return np.asarray(np.exp((z * deviation + mean).clip(*np.log(self._bounds))))
         return np.asarray(z * deviation + mean)
+
+    def losses(self, predicted: Tensor, values: Array) -> Array:
+        """Absolute errors, since one mistyped cell would outweigh all other rows' squares."""
+        wanted = self.wanted(values)[:, 0]
+        spread = (wanted - wanted.mean()).abs().mean().clamp(min=LEAST_SPREAD)
+        return ((predicted[:, 0] - wanted).abs() / spread).numpy()
 
     def emit(self, graph: Graph, raw: str) -> str:
         (mean, deviation), op = self._moments, graph.op
