@@ -1,7 +1,8 @@
-"""Logistic and ridge regression, each along a path of penalties."""
+"""Logistic, ridge and Huber regression, each along a path of penalties."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,6 +12,9 @@ from npga.training.principal import principal_axes
 
 PENALTIES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 """Weights of |W|^2 / 2 beside the mean loss, for codes scaled to a mean variance of 1."""
+
+type Misfit = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""From a readout's (N, M) results to their summed loss, and its (N, M) slopes."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,16 @@ class CodeSpace:
         self.features = centred @ self.axes[:, read].T
 
     def ridge(self, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Readout]:
-        """W = (F' F / N + penalty I)^-1 F' Y / N, about the means."""
-        features, wanted = self._known(wanted)
-        count = max(1, len(features))
-        centre, mean = features.sum(dim=0) / count, wanted.sum(dim=0) / count
-        covariance = (features.T @ features / count - centre[:, None] * centre).double()
-        moments = (features.T @ (wanted - mean) / count).double()
-        identity = torch.eye(len(covariance), device=features.device)
-        for penalty in penalties:
-            weight = torch.linalg.solve(covariance + penalty * identity, moments).float()
-            yield self._on_codes(weight, mean - centre @ weight)
+        return map(self._on_codes, _ridge(*self._known(wanted), penalties))
+
+    def huber(self, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Readout]:
+        """Like `ridge`, but a row that is further off than most pulls no harder for it."""
+        features, known = self._known(wanted)
+        for penalty, start in zip(penalties, _ridge(features, known, penalties), strict=True):
+            residuals = torch.addmm(start[-1], features, start[:-1]) - known
+            misfit = partial(_huber, known, residuals.abs().nanmedian().nan_to_num() + 1e-4)
+            steps = (functional.pad(self.variances, (0, 1), value=1.0)[:, None] + penalty).rsqrt()
+            yield self._on_codes(_minimise(features, misfit, penalty, start, steps))
 
     def logistic(
         self, wanted: Tensor, penalties: Sequence[float], offsets: Tensor | None = None
@@ -63,23 +67,24 @@ class CodeSpace:
         """
         features, one_hot = self._known(wanted)
         offsets = torch.zeros(1) if offsets is None else offsets[~wanted.isnan().any(dim=1)]
-        offsets = offsets.to(features.device)
-        solution = features.new_zeros(features.shape[1] + 1, one_hot.shape[1])  # The bias is last.
+        misfit = partial(_cross_entropy, one_hot, offsets.to(features.device))
+        solution = features.new_zeros(features.shape[1] + 1, one_hot.shape[1])
         solution[-1] = (one_hot.sum(dim=0) + 0.5).log()
         curvature = functional.pad(self.variances, (0, 1), value=1.0) * (0.2 / one_hot.shape[1])
         for penalty in penalties:
             steps = (curvature[:, None] + penalty).rsqrt()
-            solution = _fit_logistic(features, one_hot, offsets, penalty, solution, steps)
-            yield self._on_codes(solution[:-1], solution[-1])
+            solution = _minimise(features, misfit, penalty, solution, steps)
+            yield self._on_codes(solution)
 
     def _known(self, wanted: Tensor) -> tuple[Tensor, Tensor]:
         wanted = wanted.to(self.features.device)
         known = ~wanted.isnan().any(dim=1)
         return (self.features, wanted) if known.all() else (self.features[known], wanted[known])
 
-    def _on_codes(self, weight: Tensor, bias: Tensor) -> Readout:
-        on_codes = self.axes.T @ weight
-        return Readout(on_codes, bias - self.mean @ on_codes)
+    def _on_codes(self, solution: Tensor) -> Readout:
+        """From weights on the features, with the bias as a last row."""
+        on_codes = self.axes.T @ solution[:-1]
+        return Readout(on_codes, solution[-1] - self.mean @ on_codes)
 
 
 def ridge_probe(codes: Tensor, wanted: Tensor, others: Tensor) -> Tensor:
@@ -92,8 +97,32 @@ def ridge_probe(codes: Tensor, wanted: Tensor, others: Tensor) -> Tensor:
     return torch.addmm(wanted.mean(dim=0), others.double(), weight).cpu()
 
 
-def _fit_logistic(
-    features: Tensor, one_hot: Tensor, offsets: Tensor, penalty: float, start: Tensor, steps: Tensor
+def _ridge(features: Tensor, wanted: Tensor, penalties: Sequence[float]) -> Iterator[Tensor]:
+    """W = (F' F / N + penalty I)^-1 F' Y / N, about the means."""
+    count = max(1, len(features))
+    centre, mean = features.sum(dim=0) / count, wanted.sum(dim=0) / count
+    covariance = (features.T @ features / count - centre[:, None] * centre).double()
+    moments = (features.T @ (wanted - mean) / count).double()
+    identity = torch.eye(len(covariance), device=features.device)
+    for penalty in penalties:
+        weight = torch.linalg.solve(covariance + penalty * identity, moments).float()
+        yield torch.cat([weight, (mean - centre @ weight)[None]])
+
+
+def _cross_entropy(one_hot: Tensor, offsets: Tensor, results: Tensor) -> tuple[Tensor, Tensor]:
+    logs = (results + offsets).log_softmax(dim=1)
+    return -(logs * one_hot).sum(), logs.clamp(min=-30).exp() - one_hot
+
+
+def _huber(wanted: Tensor, bend: Tensor, results: Tensor) -> tuple[Tensor, Tensor]:
+    """Half the square of a residual below `bend`, and linear in one above."""
+    residuals = results - wanted
+    root = (1 + (residuals / bend).square()).sqrt()
+    return (residuals.square() / (1 + root)).sum(), residuals / root
+
+
+def _minimise(
+    features: Tensor, misfit: Misfit, penalty: float, start: Tensor, steps: Tensor
 ) -> Tensor:
     """L-BFGS, in units of `steps`, along which the loss curves about equally."""
     count, point = max(1, len(features)), start / steps
@@ -101,11 +130,11 @@ def _fit_logistic(
     def loss() -> Tensor:
         solution = point * steps
         weight = solution[:-1]
-        logs = torch.addmm(solution[-1] + offsets, features, weight).log_softmax(dim=1)
-        residual = (logs.clamp(min=-30).exp() - one_hot) / count
-        gradient = torch.cat([(residual.T @ features).T + penalty * weight, residual.sum(0)[None]])
+        total, slopes = misfit(torch.addmm(solution[-1], features, weight))
+        slopes = slopes / count
+        gradient = torch.cat([(slopes.T @ features).T + penalty * weight, slopes.sum(0)[None]])
         point.grad = gradient * steps
-        return penalty / 2 * weight.square().sum() - (logs * one_hot).sum() / count
+        return penalty / 2 * weight.square().sum() + total / count
 
     tolerance = 1e-4 * float(loss())
     torch.optim.LBFGS(

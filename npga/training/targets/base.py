@@ -40,7 +40,7 @@ class Confounding:
 class Observed(ABC):
     """A target with its (N,) values, which are NaN where there is none.
 
-    What is written here suits a column of numbers that is read out by ridge regression.
+    What is written here suits a target that is read out by ridge regression.
     """
 
     target: Target
@@ -143,7 +143,7 @@ class Observed(ABC):
         return raw
 
     def losses(self, predicted: Tensor, values: Array) -> Array:
-        """What fits are chosen by: each row's Brier score or squared error, with the mean's as 1."""
+        """What fits are chosen by: each row's Brier score or squared error, over the mean's."""
         wanted = self.wanted(values)
         spread = wanted.var(dim=0, correction=0).sum().clamp(min=LEAST_SPREAD)
         return ((predicted - wanted).square().sum(dim=1) / spread).numpy()

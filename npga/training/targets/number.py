@@ -1,5 +1,6 @@
 """A quantity, such as an elevation."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from npga.inputs.spec import Array
 from npga.training.graph import Graph
+from npga.training.readouts.linear import CodeSpace, Readout
 from npga.training.targets.base import LEAST_SPREAD, Observed
 
 _SKEWED = 1
@@ -45,6 +47,11 @@ class Number(Observed):
         if self._is_logged:
             return np.asarray(np.exp((z * deviation + mean).clip(*np.log(self._bounds))))
         return np.asarray(z * deviation + mean)
+
+    def readouts(
+        self, space: CodeSpace, rows: Array, penalties: Sequence[float]
+    ) -> Iterator[Readout]:
+        return space.huber(self.unexplained(rows), penalties)
 
     def losses(self, predicted: Tensor, values: Array) -> Array:
         """Absolute errors, since one mistyped cell would outweigh all other rows' squares."""
