@@ -1,3 +1,6 @@
+import gc
+from weakref import WeakSet
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +9,7 @@ from PIL import Image
 from npga.errors import InputError
 from npga.inputs.spec import ImageSpec
 from npga.training.backbones.frozen import Backbone
+from npga.training.backbones.published import trunk_for
 from npga.training.config import Config
 from npga.training.export.folder import export
 from npga.training.export.plain import export_backbone
@@ -116,6 +120,20 @@ def test_max_ms_takes_the_dearest_rung_that_fits(dinov2, monkeypatch):
     assert trained(data, recipe, search=True, max_ms=17).main.spec.height == 168
     with pytest.raises(InputError, match=r"cheapest recipe .* costs 12\.8 ms"):
         trained(data, recipe, search=True, max_ms=1)
+
+
+def test_a_backbone_that_max_ms_refuses_is_freed(dinov2, monkeypatch):
+    alive = WeakSet()
+
+    def cost(context, recipe):
+        alive.add(trunk_for(context, recipe))
+        return (recipe.size or 224) / 10
+
+    monkeypatch.setattr("npga.training.selection.cost._untrained_ms", cost)
+    recipe = {"encoder": "pretrained", "backbone": dinov2}
+    ensemble = trained(samples.picture_set(30), recipe, search=True, max_ms=17)
+    gc.collect()
+    assert [each.side for each in alive] == [ensemble.main.spec.height]
 
 
 def test_max_ms_is_measured_for_encoders_trained_from_scratch():

@@ -39,3 +39,12 @@ def test_one_odd_cell_cannot_blow_up_a_number_with_a_long_tail():
     model = loaded(fitted(samples.table(x, prices), {"encoder": "linear"}))
     usual, odd = (answer["label"] for answer in model.classify([[1, 0], [500, 0]]))
     assert (usual, odd) == pytest.approx((1000 * np.e, 2 * prices.max()), rel=0.02)
+
+
+def test_a_few_mistyped_rows_do_not_spoil_a_number():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(500, 3))
+    values = x.sum(axis=1) + 0.05 * random.normal(size=500)
+    x[::50, 0] *= 10
+    model = loaded(fitted(samples.table(x, values), {"encoder": "linear"}))
+    assert model.classify([[2, 1, 0]])[0]["label"] == pytest.approx(3, abs=0.2)
