@@ -58,6 +58,12 @@ class Graph:
         """Each row at length 1. LpNormalization has no CUDA kernel."""
         return self.op("Div", rows, self.op("Max", self.op("ReduceL2", rows, [-1]), 1e-12))
 
+    def largest(self, rows: str, count: int) -> str:
+        """So many of each row's values."""
+        values = self.op("TopK", rows, [count])
+        self.proto.node[-1].output.append(f"{values}_places")
+        return values
+
     def may_clip(self, maps: str) -> str:
         """Have the graph tell of each sample for which these uint8 maps reach their ceiling."""
         self._peaks.append(self.op("ReduceMax", maps, [1, 2, 3], keepdims=0))

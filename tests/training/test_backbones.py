@@ -7,15 +7,18 @@ import torch
 from PIL import Image
 
 from npga.errors import InputError
+from npga.inputs.sources import Columns, from_arrays
 from npga.inputs.spec import ImageSpec
 from npga.training.backbones.frozen import Backbone
+from npga.training.backbones.oddity import Oddity
 from npga.training.backbones.published import trunk_for
 from npga.training.config import Config
+from npga.training.data.loading import load_dataset
 from npga.training.export.folder import export
 from npga.training.export.plain import export_backbone
 from npga.training.selection.plan import make_plan
 from tests import samples
-from tests.backbones import saved, transformers, trunk, vit
+from tests.backbones import resnet, saved, transformers, trunk, vit
 from tests.recipes import fitted, loaded, trained
 
 SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -165,3 +168,36 @@ def test_a_dear_backbone_races_on_a_sample_of_every_fold_and_then_reads_all(dino
     assert len(sampled) == 5
     assert 150 <= len(sampled[0].rows) <= 200
     assert len(member.validation.label.rows) == len(member.final.rows.train) == 400
+
+
+def tiles(count):
+    shades = np.random.default_rng(0).integers(60, 200, (count, 4, 4, 1), np.uint8)
+    return shades.repeat(14, axis=1).repeat(14, axis=2).repeat(3, axis=3)
+
+
+@pytest.mark.parametrize("build", [vit, resnet])
+def test_each_view_has_the_oddity_in_the_graph_that_it_has_in_torch(build, tmp_path):
+    pairs = tiles(24).reshape(12, 2, 56, 56, 3)
+    spec = ImageSpec(height=56, width=56, channels=3, source_size=(56, 56), views=("a", "b"))
+    backbone = Backbone(trunk(saved(build(), tmp_path), size=56, layers=2), spec, usual=pairs[3:])
+    expected = backbone.features(pairs[:3])
+    np.testing.assert_allclose(backbone.served(int8=False)(pairs[:3]), expected, atol=2e-3)
+    assert backbone.oddities.tolist() == [0, backbone.width // 2]
+
+
+def test_one_patch_that_breaks_the_usual_correlations_shows():
+    patches = torch.randn(40, 256, 16, generator=torch.Generator().manual_seed(0))
+    patches[:, :, 8:] = patches[:, :, :8]
+    patches[-1, 0, :8], patches[-1, 0, 8:] = 1.2, -1.2
+    assert Oddity(patches[:20])(patches[20:]).argmax() == 19
+
+
+def test_with_one_class_the_patches_count_and_novelty_is_still_a_rank(dinov2):
+    train, sound = np.split(tiles(400), [200])
+    columns = Columns(unlabelled="one-class")
+    data = load_dataset(from_arrays("tiles", train, {}, columns), columns)
+    recipe = {"encoder": "pretrained", "backbone": dinov2, "size": 56, "steps": 0}
+    ensemble = trained(data, recipe, folds=5)
+    assert ensemble.novelty.distance.oddity_power > 0.5
+    found = [answer["novelty"] for answer in loaded(export(ensemble)).classify(sound)]
+    np.testing.assert_allclose(np.quantile(found, [0.2, 0.5, 0.9]), [0.2, 0.5, 0.9], atol=0.12)

@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from npga.training.backbones.oddity import Oddity
 from npga.training.backbones.trunk import EPSILON, Trunk
 from npga.training.graph import CONTRIB, Graph
 
@@ -30,13 +31,13 @@ def is_written(trunk: Trunk) -> bool:
 
 
 @torch.no_grad()
-def emit(trunk: Trunk, int8: bool, graph: Graph, planes: str) -> str:
+def emit(trunk: Trunk, oddity: Oddity | None, int8: bool, graph: Graph, planes: str) -> str:
     """What `trunk` gives for planes of its own size."""
     model, op = trunk.model, graph.op
     blocks, width = model.encoder.layer, model.config.hidden_size
     heads, ranges = model.config.num_attention_heads, _ranges(trunk) if int8 else None
     x, leading, count = _emit_tokens(graph, trunk, planes)
-    groups = []
+    groups: list[str] = []
     for at in range(len(blocks) + 1):
         if at:
             # Rounding in the first block would do as much harm as in all the others together.
@@ -45,6 +46,8 @@ def emit(trunk: Trunk, int8: bool, graph: Graph, planes: str) -> str:
         if at in trunk.taps(len(blocks) + 1):
             state = op("LayerNormalization", x, torch.ones(width), epsilon=EPSILON)
             cells = op("Slice", state, [leading], [count], [1])
+            if oddity and at == trunk.local_tap(len(blocks) + 1):
+                groups.insert(0, oddity.emit(graph, cells))
             share = torch.full((1, count - leading), 1 / (count - leading))
             mean = op("MatMul", share, cells)  # Far quicker than ReduceMean, on this axis.
             centred = op("Sub", cells, mean)
@@ -54,7 +57,7 @@ def emit(trunk: Trunk, int8: bool, graph: Graph, planes: str) -> str:
     last = model.layernorm
     token = op("Slice", x, [0], [1], [1])
     groups[-1] = op("LayerNormalization", token, last.weight, last.bias, epsilon=last.eps)
-    return op("Flatten", op("Concat", *groups, axis=1))
+    return op("Concat", *(op("Flatten", group) for group in groups), axis=1)
 
 
 def _emit_tokens(graph: Graph, trunk: Trunk, planes: str) -> tuple[str, int, int]:

@@ -13,6 +13,7 @@ from npga.errors import InputError
 from npga.inputs.spec import Array, ImageSpec
 from npga.runtime.sessions import open_session
 from npga.training.backbones import dinov2
+from npga.training.backbones.oddity import Oddity
 from npga.training.backbones.trunk import Trunk
 from npga.training.graph import Graph
 from npga.training.preprocessing.augment import central_window
@@ -22,19 +23,27 @@ class Backbone(nn.Module):
     """uint8 samples to (N, D) features: the trunk's, for `view`, or for each view in turn."""
 
     def __init__(
-        self, trunk: Trunk, spec: ImageSpec, crop: float = 1, view: str | None = None
+        self,
+        trunk: Trunk,
+        spec: ImageSpec,
+        crop: float = 1,
+        view: str | None = None,
+        usual: Array | None = None,
     ) -> None:
+        """With `usual` samples, each view's features begin with its oddity among those."""
         super().__init__()
         if view not in (None, *spec.views):
             raise InputError(f"setting view: {view!r} is not one of {', '.join(spec.views)}")
         self.views = [i for i, name in enumerate(spec.views) if view in (None, name)]
-        self.groups = trunk.groups * len(self.views)
+        self._own_groups = [1] * (usual is not None) + trunk.groups
+        self.groups = self._own_groups * len(self.views)
         self.width = sum(self.groups)
         self.trunk, self.spec, self.window = trunk, spec, central_window(spec, crop)
         order, gain, offset = trunk.colours
         self.order = order if spec.channels == 3 else [0, 0, 0]
         self.gain, self.offset = nn.Buffer(gain), nn.Buffer(offset)
         self.has_int8 = dinov2.is_written(trunk)
+        self.oddity = None if usual is None else self._oddity_among(usual)
         self._sessions: dict[bool, InferenceSession] = {}
         self.eval().requires_grad_(False)
 
@@ -43,7 +52,8 @@ class Backbone(nn.Module):
         """All that decides the features of given pixels."""
         trunk = self.trunk
         own = (trunk.side, trunk.depth, trunk.layers, self.spec.shape, self.views, self.window)
-        return f"{trunk.weights.stamp} {own}"
+        usual = f" {self.oddity.centre.tolist()}" if self.oddity else ""
+        return f"{trunk.weights.stamp} {own}{usual}"
 
     @property
     def embedding(self) -> Array:
@@ -55,16 +65,31 @@ class Backbone(nn.Module):
         """The embedding, and the last patches' maxima, in which a small oddity shows."""
         return [self.embedding, self._columns(-3)] if self.trunk.layers else [self.embedding]
 
+    @property
+    def oddities(self) -> Array:
+        return self._columns(0) if self.oddity else np.arange(0)
+
     def _columns(self, group: int) -> Array:
-        own = np.split(np.arange(self.trunk.width), np.cumsum(self.trunk.groups)[:-1])[group]
-        return np.add.outer(self.trunk.width * np.arange(len(self.views)), own).ravel()
+        *starts, width = np.cumsum(self._own_groups)
+        own = np.split(np.arange(width), starts)[group]
+        return np.add.outer(width * np.arange(len(self.views)), own).ravel()
 
     def forward(self, x: Tensor) -> Tensor:
+        features: Tensor = self.trunk(self._planes(x), self.oddity)
+        return features.reshape(-1, self.width)
+
+    def _planes(self, x: Tensor) -> Tensor:
         image = self.spec.shape[-3:]
         views = x.reshape(-1, len(self.spec.views), *image)[:, self.views]
         planes = views.reshape(-1, *image).movedim(3, 1)[:, self.order][:, :, *self.window]
-        features: Tensor = self.trunk(planes.float() * self.gain + self.offset)
-        return features.reshape(-1, self.width)
+        return planes.float() * self.gain + self.offset
+
+    @torch.no_grad()
+    def _oddity_among(self, usual: Array) -> Oddity:
+        batches = (
+            self._planes(x).to(self.trunk.model.device) for x in torch.tensor(usual).split(4)
+        )
+        return Oddity(torch.cat([self.trunk.patches(planes) for planes in batches]))
 
     @torch.no_grad()
     def features(self, samples: Array) -> Array:
@@ -84,7 +109,7 @@ class Backbone(nn.Module):
         x = op("Add", op("Mul", x, self.gain), self.offset)
         if (rows.stop - rows.start, columns.stop - columns.start) != (side, side):
             x = op("Resize", x, "", "", [side, side], axes=[2, 3], mode="cubic")
-        write = partial(dinov2.emit, self.trunk, int8)
+        write = partial(dinov2.emit, self.trunk, self.oddity, int8)
         return op(
             "Reshape", graph.one_by_one(write, x) if int8 else write(graph, x), [-1, self.width]
         )

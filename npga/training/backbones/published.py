@@ -1,5 +1,7 @@
 """A recipe's backbone as it was published, loaded once in a run."""
 
+import numpy as np
+
 from npga.errors import InputError
 from npga.inputs.spec import ImageSpec
 from npga.training.backbones.features import Features
@@ -7,7 +9,11 @@ from npga.training.backbones.frozen import Backbone
 from npga.training.backbones.trunk import Trunk
 from npga.training.backbones.weights import fetch
 from npga.training.config import Recipe
+from npga.training.fit.rows import at_most
 from npga.training.run.context import Context
+
+_USUAL_ROWS = 64
+"""Their patches are so many that it hardly matters if some of these rows are held out."""
 
 
 def trunk_for(context: Context, recipe: Recipe) -> Trunk:
@@ -34,8 +40,15 @@ def spec_for(context: Context, side: int) -> ImageSpec:
 
 def backbone_for(context: Context, recipe: Recipe) -> Backbone:
     trunk = trunk_for(context, recipe)
-    settings = (trunk, spec_for(context, trunk.side), recipe.crop, recipe.view)
-    return context.once(settings, lambda: Backbone(*settings).to(context.device))
+    data, spec = context.data, spec_for(context, trunk.side)
+    settings = (trunk, spec, recipe.crop, recipe.view)
+
+    def build() -> Backbone:
+        rows = at_most(np.arange(len(data)), _USUAL_ROWS)
+        usual = data.some(spec, rows) if data.is_one_class and trunk.layers else None
+        return Backbone(*settings, usual).to(context.device)
+
+    return context.once(settings, build)
 
 
 def features_for(context: Context, recipe: Recipe) -> Features:

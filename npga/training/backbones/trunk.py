@@ -1,6 +1,7 @@
 """A vision model of transformers' or timm's, without its classifier."""
 
 import inspect
+from collections.abc import Sequence
 from math import isqrt
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from npga.errors import InputError
+from npga.training.backbones.oddity import Oddity
 from npga.training.backbones.weights import Weights, unloadable
 
 EPSILON = 1e-6
@@ -55,22 +57,18 @@ class Trunk(nn.Module):
     def width(self) -> int:
         return sum(self.groups)
 
-    def forward(self, planes: Tensor) -> Tensor:
-        return torch.cat(self.features(planes), dim=1)
+    def forward(self, planes: Tensor, oddity: Oddity | None = None) -> Tensor:
+        return torch.cat(self.features(planes, oddity), dim=1)
 
-    def features(self, planes: Tensor) -> list[Tensor]:
-        if planes.shape[2:] != (self.side, self.side):
-            planes = functional.interpolate(planes, self.side, mode="bicubic")
-        output = self.model(pixel_values=planes, **self._options(planes))
+    def features(self, planes: Tensor, oddity: Oddity | None = None) -> list[Tensor]:
+        """With `oddity`, which needs `layers`, its column comes before the groups."""
+        output = self._run(planes)
         leading, patches = self._tokens(output.last_hidden_state)
         if not self.layers:  # The class token is trained to sum an image up only at the end.
             return [*([] if self.depth else leading), patches.mean(dim=1)]
-        groups = []
+        groups = [oddity(self._local(output.hidden_states))] if oddity else []
         for at in self.taps(len(output.hidden_states)):
-            state = output.hidden_states[at]
-            if state.dim() == 3:  # A transformer's layers read their input through such a norm.
-                state = functional.layer_norm(state, state.shape[2:], eps=EPSILON)
-            token, cells = self._tokens(state)
+            token, cells = self._tapped(output.hidden_states[at])
             mean = cells.mean(dim=1)
             deviation = ((cells - mean[:, None]).square().mean(dim=1) + EPSILON).sqrt()
             groups += [mean, cells.amax(dim=1), deviation, *token]
@@ -79,6 +77,14 @@ class Trunk(nn.Module):
             pooled = (*leading, patches.mean(dim=1))[0]
         return [*groups[: len(groups) - len(token)], self.projection(pooled.flatten(1))]
 
+    def patches(self, planes: Tensor) -> Tensor:
+        """(N, T, D): those that an `Oddity` reads."""
+        return self._local(self._run(planes).hidden_states)
+
+    def local_tap(self, states: int) -> int:
+        """The last tap but one, where a patch still tells of its own place."""
+        return self.taps(states)[-2:][0]
+
     def taps(self, states: int) -> range:
         step = max(1, states // self.layers)
         return range(states - 1, -1, -step)[: self.layers][::-1]
@@ -86,6 +92,19 @@ class Trunk(nn.Module):
     def recorded(self) -> dict[str, Any]:
         named = {"backbone": self.weights.name, "revision": self.weights.revision}
         return named | {"depth": self.depth, "size": self.side}
+
+    def _run(self, planes: Tensor) -> Any:
+        if planes.shape[2:] != (self.side, self.side):
+            planes = functional.interpolate(planes, self.side, mode="bicubic")
+        return self.model(pixel_values=planes, **self._options(planes))
+
+    def _local(self, states: Sequence[Tensor]) -> Tensor:
+        return self._tapped(states[self.local_tap(len(states))])[1]
+
+    def _tapped(self, state: Tensor) -> tuple[list[Tensor], Tensor]:
+        if state.dim() == 3:  # A transformer's layers read their input through such a norm.
+            state = functional.layer_norm(state, state.shape[2:], eps=EPSILON)
+        return self._tokens(state)
 
     def _tokens(self, state: Tensor) -> tuple[list[Tensor], Tensor]:
         """The class token, if there is one, and the (N, T, D) patches without any registers."""

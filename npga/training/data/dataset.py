@@ -35,6 +35,7 @@ class Dataset:
     decoders: Callable[[InputSpec, Array], Iterator[Callable[[], Array]]] | None = None
     """For `each`, where single rows can be decoded without the rest."""
     more_labels: tuple[Observed, ...] = ()
+    is_one_class: bool = False
 
     def __post_init__(self) -> None:
         for label in self.labels if self.has_label else ():

@@ -68,6 +68,7 @@ def _load(source: Source, roles: Roles) -> Dataset:
         samples=cache(partial(_decode_all, source)),
         label=roles.label,
         more_labels=roles.more_labels,
+        is_one_class=roles.is_one_class,
         factors=roles.factors,
         groups=None if roles.group is None else groups_in(source, roles.group),
         roles=roles.of,

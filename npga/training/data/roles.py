@@ -38,6 +38,7 @@ class Roles:
     factors: tuple[Observed, ...]
     group: str | None
     views: tuple[str, ...]
+    is_one_class: bool
     asked_for: dict[str, str | None]
     """The columns that the user named as features, each with the kind that was given."""
 
@@ -99,7 +100,10 @@ def assign_roles(source: Source, asked: Columns) -> Roles:
         raise InputError("a model takes images or feature columns, not both; leave out --feature")
     if not has_samples and "feature" not in roles.values():
         raise InputError(f"{source.name} has no column of image paths and none of features")
-    return Roles(roles, label, tuple(more), tuple(factors.values()), group, views, asked_for)
+    is_one_class = asked.unlabelled == "one-class"
+    return Roles(
+        roles, label, tuple(more), tuple(factors.values()), group, views, is_one_class, asked_for
+    )
 
 
 def read_factor(source: Source, typed: str) -> Observed:

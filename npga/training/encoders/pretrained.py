@@ -90,7 +90,9 @@ class PretrainedEncoder(DenseEncoder):
 
     def description(self) -> Description:
         backbone = self.backbone()
-        return Description(backbone.telling, lambda graph: graph.marks[backbone], "features")
+        return Description(
+            backbone.telling, lambda graph: graph.marks[backbone], "features", backbone.oddities
+        )
 
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | self.backbone().trunk.recorded()

@@ -5,7 +5,7 @@ trained on, and guidance teaches it to drop just what would tell a stranger apar
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,7 @@ _CENTRING = 0.6
 lie far apart, but one or two would fill every direction."""
 _TIGHTENING, _PRIOR_ROWS = 0.4, 3
 """The power of a class's spread that counts, and the rows of a usual spread that each is given."""
+_ODDITY_POWER = 4
 _RAMP, MOST_DOUBT = 0.1, 0.75
 
 
@@ -40,6 +41,8 @@ class Description:
     kind: str
     """"columns" each have their own unit, and "pixels" can be blank. Of "features", the first block
     is an embedding whose direction alone counts, and the rest are columns beside it."""
+    oddities: Array = field(default_factory=lambda: np.arange(0))
+    """Further columns, with the logarithms of distances that multiply the description's own."""
 
     def __call__(self, inputs: Array, rows: Array) -> Tensor:
         flat = inputs.reshape(len(inputs), -1)
@@ -47,6 +50,18 @@ class Description:
             torch.from_numpy(flat[np.ix_(rows, block)]).float() for block in self.blocks
         )
         return torch.cat([functional.normalize(first) if self.is_angular else first, *rest], dim=1)
+
+    def oddity(self, inputs: Array, rows: Array) -> Tensor:
+        """(N,)"""
+        logs = inputs.reshape(len(inputs), -1)[np.ix_(rows, self.oddities)]
+        return torch.from_numpy(logs).float().sum(dim=1)
+
+    def oddity_power(self, described: Tensor) -> float:
+        """Patches count where images are much alike. Among varied ones, any has some odd patch."""
+        if not len(self.oddities):
+            return 0
+        mean_cosine = float(described[:, : len(self.blocks[0])].mean(dim=0).square().sum())
+        return _ODDITY_POWER * mean_cosine**2 / len(self.oddities)
 
     def scaling(self, described: Tensor, classes: int) -> tuple[Tensor, Tensor]:
         """Each column's centre and gain."""
@@ -91,6 +106,7 @@ class Distance:
     means: Tensor
     tightness: Tensor
     """What multiplies the distance to each class."""
+    oddity_power: float
     least_range: float
     """A frame whose pixels span less is blank, and infinitely far, though it is near the mean."""
 
@@ -115,11 +131,14 @@ class Distance:
         means, points = description.placed(means @ turn), description.placed(points @ turn)
         tightness = _tightness((points - members @ means).square().sum(dim=1), members)
         least_range = float(_range(described).quantile(0.005)) / 2 * (description.kind == "pixels")
-        return cls(description, centre, axes @ turn, means, tightness, least_range)
+        power = description.oddity_power(described)
+        return cls(description, centre, axes @ turn, means, tightness, power, least_range)
 
-    def __call__(self, described: Tensor) -> Tensor:
-        points = self.description.placed((described - self.centre) @ self.whitening)
-        return (torch.cdist(points, self.means).square() * self.tightness).amin(dim=1)
+    def __call__(self, inputs: Array, rows: Array) -> Tensor:
+        description = self.description
+        points = description.placed((description(inputs, rows) - self.centre) @ self.whitening)
+        nearest = (torch.cdist(points, self.means).square() * self.tightness).amin(dim=1)
+        return nearest * (self.oddity_power * description.oddity(inputs, rows)).exp()
 
     def emit(self, graph: Graph) -> str:
         """(N, 1)"""
@@ -129,6 +148,10 @@ class Distance:
         across = op("Gemm", points, -2 * self.means.T, self.means.square().sum(dim=1))
         to_each = op("Add", op("ReduceSumSquare", points, [1]), across)
         squared = op("ReduceMin", op("Mul", to_each, self.tightness), [1])
+        if self.oddity_power:
+            features = self.description.emit_input(graph)
+            logs = op("ReduceSum", op("Gather", features, self.description.oddities, axis=1), [1])
+            squared = op("Mul", squared, op("Exp", op("Mul", logs, self.oddity_power)))
         if not self.least_range:
             return squared
         span = op("Sub", op("ReduceMax", described, [1]), op("ReduceMin", described, [1]))

@@ -27,7 +27,7 @@ def fit_novelty(context: Context, final: Fold, validation: Result) -> Novelty:
 
     held_out = [fold.rows.held_out[label.known[fold.rows.held_out]] for fold in validation.folds]
     distances = torch.cat([
-        fitted(fold.rows.train)(description(inputs, rows))
+        fitted(fold.rows.train)(inputs, rows)
         for fold, rows in zip(validation.folds, held_out, strict=True)
     ])  # fmt: skip
     novelty = Novelty(
