@@ -3,7 +3,7 @@
 import numpy as np
 
 from npga.errors import InputError
-from npga.inputs.spec import ImageSpec
+from npga.inputs.spec import Array, ImageSpec
 from npga.training.backbones.features import Features
 from npga.training.backbones.frozen import Backbone
 from npga.training.backbones.trunk import Trunk
@@ -13,7 +13,6 @@ from npga.training.fit.rows import at_most
 from npga.training.run.context import Context
 
 _USUAL_ROWS = 64
-"""Their patches are so many that it hardly matters if some of these rows are held out."""
 
 
 def trunk_for(context: Context, recipe: Recipe) -> Trunk:
@@ -38,15 +37,22 @@ def spec_for(context: Context, side: int) -> ImageSpec:
     return spec if context.shared_input else spec.model_copy(update={"height": side, "width": side})
 
 
+def usual_rows(context: Context, recipe: Recipe) -> Array:
+    """Those whose patches a one-class model learns. Every other group is left unseen."""
+    if not (context.data.is_one_class and recipe.layers):
+        return np.arange(0)
+    rows = np.arange(len(context.data))
+    return at_most(rows[context.data.clusters(rows) % 2 == 0], _USUAL_ROWS)
+
+
 def backbone_for(context: Context, recipe: Recipe) -> Backbone:
     trunk = trunk_for(context, recipe)
     data, spec = context.data, spec_for(context, trunk.side)
     settings = (trunk, spec, recipe.crop, recipe.view)
 
     def build() -> Backbone:
-        rows = at_most(np.arange(len(data)), _USUAL_ROWS)
-        usual = data.some(spec, rows) if data.is_one_class and trunk.layers else None
-        return Backbone(*settings, usual).to(context.device)
+        rows = usual_rows(context, recipe)
+        return Backbone(*settings, data.some(spec, rows) if len(rows) else None).to(context.device)
 
     return context.once(settings, build)
 

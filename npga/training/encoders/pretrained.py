@@ -10,7 +10,7 @@ from torch import Tensor
 
 from npga.inputs.spec import Array, ImageSpec, RowSpec
 from npga.machine import map_in_order
-from npga.training.backbones.published import backbone_for, features_for
+from npga.training.backbones.published import backbone_for, features_for, usual_rows
 from npga.training.config import Recipe, merge
 from npga.training.encoders.base import Start
 from npga.training.encoders.dense import DenseEncoder, defaults_for_rows
@@ -72,6 +72,7 @@ class PretrainedEncoder(DenseEncoder):
         # Not as a submodule, which would put its weights into the optimiser and the checkpoints.
         self.backbone = partial(backbone_for, start.context, start.recipe)
         self.has_int8 = self.backbone().has_int8 and not start.context.shared_input
+        self._usual_rows = usual_rows(start.context, start.recipe)
         self._layer = partial(SolvedLayer, start.context.data, start.parts)
         self.solved: SolvedLayer | None = None
 
@@ -91,7 +92,11 @@ class PretrainedEncoder(DenseEncoder):
     def description(self) -> Description:
         backbone = self.backbone()
         return Description(
-            backbone.telling, lambda graph: graph.marks[backbone], "features", backbone.oddities
+            backbone.telling,
+            lambda graph: graph.marks[backbone],
+            "features",
+            backbone.oddities,
+            self._usual_rows,
         )
 
     def recorded(self) -> dict[str, Any]:

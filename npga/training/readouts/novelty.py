@@ -43,6 +43,8 @@ class Description:
     is an embedding whose direction alone counts, and the rest are columns beside it."""
     oddities: Array = field(default_factory=lambda: np.arange(0))
     """Further columns, with the logarithms of distances that multiply the description's own."""
+    learned_from: Array = field(default_factory=lambda: np.arange(0))
+    """The rows that set what is usual for those columns, and so are flattered by them."""
 
     def __call__(self, inputs: Array, rows: Array) -> Tensor:
         flat = inputs.reshape(len(inputs), -1)

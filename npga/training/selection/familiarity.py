@@ -26,6 +26,10 @@ def fit_novelty(context: Context, final: Fold, validation: Result) -> Novelty:
         return Distance.fit(description, description(inputs, rows), label.strata[rows])
 
     held_out = [fold.rows.held_out[label.known[fold.rows.held_out]] for fold in validation.folds]
+    clusters = context.data.clusters(np.arange(len(context.data)))
+    is_flattered = np.isin(clusters, clusters[description.learned_from])
+    unseen = [rows[~is_flattered[rows]] for rows in held_out]
+    held_out = unseen if any(map(len, unseen)) else held_out
     distances = torch.cat([
         fitted(fold.rows.train)(inputs, rows)
         for fold, rows in zip(validation.folds, held_out, strict=True)
@@ -33,7 +37,7 @@ def fit_novelty(context: Context, final: Fold, validation: Result) -> Novelty:
     novelty = Novelty(
         fitted(final.rows.train), np.concatenate(held_out), distances, _EARLIEST_DOUBT
     )
-    if not label.target.classes:
+    if not (context.data.has_label and label.target.classes):
         return novelty
     # Where a rare class is also the odd-looking one, early doubt would hand it to the common one.
     predicted, values = validation.label.predicted, validation.label.values
