@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from npga.training.encoders import ON_BACKBONES
 from npga.training.fit.loop import step_seconds
 from npga.training.selection.candidates import Candidate
 from npga.training.selection.results import Result, ranked
@@ -27,6 +28,7 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
     winners = [_race(validator, untrained)] if untrained else []
     if trained and not (winners and _is_out_of_reach(validator, winners[0], untrained)):
         winners.append(_race(validator, trained))
+    winners.sort(key=lambda winner: winner.recipe.encoder in ON_BACKBONES)  # The cheaper first.
     seconds = validator.final_seconds()
     finalists = [winner.within(context, seconds) for winner in winners]
     if len(finalists) > 1:

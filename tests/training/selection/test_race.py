@@ -1,3 +1,6 @@
+from dataclasses import replace
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,7 @@ import torch
 from npga.training.config import Recipe
 from npga.training.run.context import Context
 from npga.training.selection.candidates import Candidate, candidates, portfolio
+from npga.training.selection.race import select
 from npga.training.selection.results import Result, ranked
 from npga.training.selection.scores import Predictions
 from npga.training.targets.classes import Classes
@@ -37,6 +41,14 @@ def result(encoder, steps, gain, spread=0):
 )
 def test_the_cheaper_recipe_wins_a_tie_unless_the_dearer_has_more_to_come(dearer, winner):
     assert ranked([result("dense", 100, 0), dearer])[0].candidate.name == winner
+
+
+def test_a_small_network_wins_a_tie_with_a_backbone():
+    network = result("conv", 100, 0)
+    frozen = Candidate("pretrained", Recipe(encoder="pretrained", steps=0), None)
+    validator = Mock(**{"plan.config.minutes": None, "plan.screening.return_value": []})
+    validator.validate = lambda each: replace(network, candidate=each, steps=each.recipe.steps)
+    assert select(validator, [network.candidate, frozen]).candidate.name == "conv"
 
 
 def test_every_normalisation_has_a_linear_entry_and_those_come_first():
