@@ -28,7 +28,7 @@ from npga.training.backbones.trunk import Trunk
 from npga.training.backbones.weights import fetch
 from npga.training.data.dataset import Dataset
 from npga.training.data.loading import load_dataset
-from npga.training.fit.rows import Split, at_most
+from npga.training.data.rows import Split, at_most
 from npga.training.run.context import Context
 from npga.training.run.ranks import joined
 from npga.training.selection.candidates import candidates

@@ -27,7 +27,7 @@ from npga.sklearn import NPGAClassifier
 from npga.training.config import Recipe, read_config
 from npga.training.data.dataset import Dataset
 from npga.training.data.loading import load_dataset
-from npga.training.fit.rows import Split
+from npga.training.data.rows import Split
 from npga.training.run.context import Context
 from npga.training.selection.folds import fit_fold
 from npga.training.selection.scores import score

@@ -12,8 +12,8 @@ from npga.inputs.sources import from_arrays
 from npga.machine import keep_freed_memory
 from npga.training.config import Recipe, read_config
 from npga.training.data.loading import load_dataset
+from npga.training.data.rows import Split
 from npga.training.fit.loop import fit
-from npga.training.fit.rows import Split
 from npga.training.guidance import embed
 from npga.training.method import kernels
 from npga.training.run import ranks

@@ -12,11 +12,11 @@ from math import isqrt
 from npga.inputs.spec import ImageSpec
 from npga.store.files import write_atomically
 from npga.training.config import Changes, Recipe
+from npga.training.data.rows import Split
 from npga.training.encoders import ENCODERS
 from npga.training.encoders.dense import defaults_for_rows
 from npga.training.encoders.pretrained import PretrainedEncoder
 from npga.training.fit.loop import STRETCHES, History, checkpoint_key
-from npga.training.fit.rows import Split
 from npga.training.run import ranks
 from npga.training.run.checkpoints import Checkpoints
 from npga.training.run.context import Context

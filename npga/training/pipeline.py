@@ -10,9 +10,9 @@ from npga.training import migration
 from npga.training.config import Changes, Config, Recipe
 from npga.training.data.confounding import with_confounding
 from npga.training.data.dataset import Dataset
+from npga.training.data.rows import Split
 from npga.training.encoders import ENCODERS, ON_BACKBONES
 from npga.training.ensemble import Ensemble, Member, assemble
-from npga.training.fit.rows import Split
 from npga.training.run.context import Context
 from npga.training.selection.candidates import Candidate, baseline, candidates
 from npga.training.selection.folds import Fold, fit_fold

@@ -47,9 +47,9 @@ def test_a_far_weaker_member_does_not_spoil_the_other():
     ("spreads", "margin", "wanted"),
     [
         ((1, 1.2), 0.1, [0.5, 0.5]),
-        ((1, 1.5), 0.1, [0.75, 0.25]),
-        ((1, 1.5), 0.25, [0.5, 0.5]),
-        ((1, 2), 0.25, [0.75, 0.25]),
+        ((1, 2), 0.1, [0.75, 0.25]),
+        ((1, 2), 0.25, [0.5, 0.5]),
+        ((1, 3), 0.25, [1, 0]),
     ],
 )
 def test_numbers_count_equally_unless_one_is_clearly_better(spreads, margin, wanted):
@@ -61,4 +61,4 @@ def test_numbers_count_equally_unless_one_is_clearly_better(spreads, margin, wan
     ]
     shares, blended = blend(members, margin)
     assert shares == wanted
-    assert blended.loss == pytest.approx(np.square(np.multiply(wanted, spreads)).sum(), rel=0.05)
+    assert blended.loss == pytest.approx(np.hypot(*np.multiply(wanted, spreads)), rel=0.05)

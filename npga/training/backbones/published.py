@@ -9,7 +9,7 @@ from npga.training.backbones.frozen import Backbone
 from npga.training.backbones.trunk import Trunk
 from npga.training.backbones.weights import fetch
 from npga.training.config import Recipe
-from npga.training.fit.rows import at_most
+from npga.training.data.rows import at_most
 from npga.training.run.context import Context
 
 _USUAL_ROWS = 64

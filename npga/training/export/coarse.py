@@ -8,8 +8,8 @@ from npga.errors import TrainingError
 from npga.inputs.spec import Array
 from npga.runtime.sessions import open_session
 from npga.store.manifest import Distance, Int8Gate
+from npga.training.data.rows import at_most
 from npga.training.ensemble import Member
-from npga.training.fit.rows import at_most
 from npga.training.readouts.linear import ridge_probe
 
 MEAN_DISTANCE = 0.12

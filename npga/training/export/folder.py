@@ -17,11 +17,11 @@ from npga.store.manifest import (
     checksum,
     fingerprint,
 )
+from npga.training.data.rows import at_most
 from npga.training.ensemble import Ensemble
 from npga.training.export import int8
 from npga.training.export.graphs import CHECKED_ROWS, build_graph, verify
 from npga.training.export.metrics import metrics
-from npga.training.fit.rows import at_most
 from npga.training.report.page import render_report
 from npga.training.selection.cost import measure
 

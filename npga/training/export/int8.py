@@ -7,9 +7,9 @@ import numpy as np
 from npga.inputs.spec import Array
 from npga.runtime.sessions import open_session
 from npga.store.manifest import CLIPPED, Distance, Int8Gate
+from npga.training.data.rows import at_most
 from npga.training.ensemble import Ensemble
 from npga.training.export import coarse
-from npga.training.fit.rows import at_most
 
 MEAN_DISTANCE = 0.03
 WORST_DISTANCE = 0.10

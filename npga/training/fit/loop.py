@@ -9,10 +9,10 @@ from torch import Tensor
 
 from npga.errors import TrainingError
 from npga.training.config import Recipe
+from npga.training.data.rows import Split, at_most
 from npga.training.encoders import ENCODERS
 from npga.training.fit.minibatches import Minibatches, balanced
 from npga.training.fit.optimisers import ConjugateGradients, OneCycle
-from npga.training.fit.rows import Split, at_most
 from npga.training.method.objective import Network
 from npga.training.preprocessing.augment import augment, swap_statistics
 from npga.training.preprocessing.normalisation import Sample

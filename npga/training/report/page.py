@@ -12,8 +12,8 @@ from npga.evaluation.pictures import shown_spec
 from npga.inputs.spec import Array, ImageSpec
 from npga.store.manifest import REPORT, SUMMARY, Manifest
 from npga.training.data.dataset import Dataset
+from npga.training.data.rows import at_most
 from npga.training.ensemble import Ensemble, Member
-from npga.training.fit.rows import at_most
 from npga.training.principal import principal_axes
 from npga.training.readouts.linear import ridge_probe
 from npga.training.report import figures

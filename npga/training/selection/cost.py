@@ -16,7 +16,7 @@ from npga.store.manifest import Cost
 from npga.training.backbones.published import unload
 from npga.training.config import Recipe
 from npga.training.data.dataset import Dataset
-from npga.training.fit.rows import Split, at_most
+from npga.training.data.rows import Split, at_most
 from npga.training.graph import Graph
 from npga.training.run.checkpoints import digest
 from npga.training.run.context import Context

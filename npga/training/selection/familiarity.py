@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from npga.inputs.spec import Array
-from npga.training.fit.rows import at_most
+from npga.training.data.rows import at_most
 from npga.training.readouts.novelty import Distance, Novelty
 from npga.training.run.context import Context
 from npga.training.selection.folds import Fold

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from npga.inputs.spec import Array
 from npga.training.config import Recipe
+from npga.training.data.rows import Split, at_most
 from npga.training.fit.loop import History, fit
-from npga.training.fit.rows import Split, at_most
 from npga.training.method.objective import Network
 from npga.training.readouts.linear import CodeSpace
 from npga.training.run.context import Context

@@ -10,8 +10,8 @@ from npga.errors import InputError
 from npga.inputs.spec import Array
 from npga.training.config import Config, Recipe
 from npga.training.data.dataset import Dataset
+from npga.training.data.rows import Split, at_most
 from npga.training.encoders import ENCODERS
-from npga.training.fit.rows import Split, at_most
 from npga.training.run.context import Context
 from npga.training.selection.splits import make_splits
 

@@ -7,7 +7,7 @@ import numpy as np
 from npga.errors import InputError
 from npga.inputs.names import listing
 from npga.training.data.dataset import Dataset
-from npga.training.fit.rows import Split
+from npga.training.data.rows import Split
 
 
 def make_splits(data: Dataset, share: float, count: int, seed: int) -> list[Split]:

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from npga.training.data.rows import Split
 from npga.training.encoders import ENCODERS
 from npga.training.fit.loop import step_seconds
-from npga.training.fit.rows import Split
 from npga.training.run import ranks
 from npga.training.run.context import Context
 from npga.training.selection.candidates import Candidate

@@ -6,9 +6,9 @@ import npga
 from npga.errors import InputError
 from npga.store.versions import Store
 from npga.training.config import Recipe
+from npga.training.data.rows import Split
 from npga.training.export.folder import export
 from npga.training.fit.loop import fit
-from npga.training.fit.rows import Split
 from npga.training.run.checkpoints import Checkpoints
 from npga.training.run.context import Context
 from tests import samples

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from npga.training.config import Recipe
+from npga.training.data.rows import Split
 from npga.training.fit.loop import fit
-from npga.training.fit.rows import Split
 from npga.training.run.checkpoints import KEPT_DAYS, Checkpoints, sweep
 from npga.training.run.context import Context
 from tests import samples
