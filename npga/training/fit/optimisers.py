@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
+from torch.optim.adamw import adamw
 
 from npga.training.method.objective import Network
 
@@ -17,36 +18,49 @@ _RISE = 0.15
 
 
 class OneCycle:
-    """AdamW, at a rate that rises linearly over the first steps and then falls linearly."""
+    """AdamW, at a rate that rises linearly over the first steps and then falls linearly.
+
+    It is torch's function and not its class, which takes seconds to import the compiler.
+    """
 
     def __init__(self, network: Network) -> None:
         recipe, rates = network.recipe, network.encoder.rates()
-        groups = defaultdict(list)
-        for parameter in network.parameters():
-            groups[recipe.learning_rate * rates.get(parameter, 1)].append(parameter)
-        self.adamw = torch.optim.AdamW(
-            [{"params": group, "peak": peak} for peak, group in groups.items()],
-            betas=(0.9, 0.99),
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
+        self._decay = recipe.weight_decay
+        self._by_peak: dict[float, dict[str, Tensor]] = defaultdict(dict)
         self.state: dict[str, Tensor] = {}
-        """AdamW's own tensors, by the names that checkpoints give them."""
+        """By the names that checkpoints give them."""
         for name, value in network.named_parameters():
-            mean, square, steps = (
-                torch.zeros_like(value),
-                torch.zeros_like(value),
-                value.new_zeros(()),
-            )
-            self.adamw.state[value] = {"exp_avg": mean, "exp_avg_sq": square, "step": steps}
-            self.state |= {f"{name}.mean": mean, f"{name}.square": square, f"{name}.steps": steps}
+            self._by_peak[recipe.learning_rate * rates.get(value, 1)][name] = value
+            self.state[f"{name}.mean"] = torch.zeros_like(value)
+            self.state[f"{name}.square"] = torch.zeros_like(value)
+            self.state[f"{name}.steps"] = value.new_zeros(())
 
     def step(self, evaluate: Evaluate, progress: float) -> Tensor:
         losses = evaluate()
-        for group in self.adamw.param_groups:
-            group["lr"] = group["peak"] * min(progress / _RISE, (1 - progress) / (1 - _RISE))
-        self.adamw.step()
+        share = min(progress / _RISE, (1 - progress) / (1 - _RISE))
+        with torch.no_grad():
+            for peak, parameters in self._by_peak.items():
+                self._update(parameters, peak * share)
         return losses
+
+    def _update(self, parameters: dict[str, Tensor], rate: float) -> None:
+        grads = {name: value.grad for name, value in parameters.items() if value.grad is not None}
+        adamw(
+            params=[parameters[name] for name in grads],
+            grads=list(grads.values()),
+            exp_avgs=[self.state[f"{name}.mean"] for name in grads],
+            exp_avg_sqs=[self.state[f"{name}.square"] for name in grads],
+            max_exp_avg_sqs=[],
+            state_steps=[self.state[f"{name}.steps"] for name in grads],
+            lr=rate,
+            beta1=0.9,
+            beta2=0.99,
+            eps=1e-8,
+            weight_decay=self._decay,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+        )
 
 
 class ConjugateGradients:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn import functional
 
+from npga.inputs.spec import Array
 from npga.training.principal import principal_axes
 
 PENALTIES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -125,23 +127,23 @@ def _minimise(
     features: Tensor, misfit: Misfit, penalty: float, start: Tensor, steps: Tensor
 ) -> Tensor:
     """L-BFGS, in units of `steps`, along which the loss curves about equally."""
-    count, point = max(1, len(features)), start / steps
+    count = max(1, len(features))
 
-    def loss() -> Tensor:
-        solution = point * steps
+    def solution_at(point: Array) -> Tensor:
+        return torch.from_numpy(point).to(start).reshape(start.shape) * steps
+
+    def loss(point: Array) -> tuple[float, Array]:
+        solution = solution_at(point)
         weight = solution[:-1]
         total, slopes = misfit(torch.addmm(solution[-1], features, weight))
         slopes = slopes / count
         gradient = torch.cat([(slopes.T @ features).T + penalty * weight, slopes.sum(0)[None]])
-        point.grad = gradient * steps
-        return penalty / 2 * weight.square().sum() + total / count
+        return float(penalty / 2 * weight.square().sum() + total / count), _flat(gradient * steps)
 
-    tolerance = 1e-4 * float(loss())
-    torch.optim.LBFGS(
-        [point],
-        max_iter=100,
-        tolerance_change=tolerance,
-        history_size=8,
-        line_search_fn="strong_wolfe",
-    ).step(loss)
-    return point * steps
+    first = _flat(start / steps)
+    options = {"maxiter": 100, "maxcor": 8, "gtol": 1e-7, "ftol": 1e-4 * min(1, loss(first)[0])}
+    return solution_at(minimize(loss, first, jac=True, method="L-BFGS-B", options=options).x)
+
+
+def _flat(values: Tensor) -> Array:
+    return values.cpu().double().numpy().ravel()

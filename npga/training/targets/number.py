@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import skew
 from torch import Tensor
 
 from npga.inputs.spec import Array
@@ -27,7 +26,7 @@ class Number(Observed):
         known = self.values[self.known]
         if not len(known) or known.min() <= 0 or np.ptp(known) < 1e-3 * known.min():
             return False
-        return bool(skew(known) > max(_SKEWED, abs(skew(np.log(known)))))
+        return bool(_skew(known) > max(_SKEWED, abs(_skew(np.log(known)))))
 
     @cached_property
     def _moments(self) -> tuple[float, float]:
@@ -63,3 +62,8 @@ class Number(Observed):
         (mean, deviation), op = self._moments, graph.op
         scaled = op("Add", op("Mul", op("Squeeze", raw, [1]), deviation), mean)
         return op("Clip", op("Exp", scaled), *self._bounds) if self._is_logged else scaled
+
+
+def _skew(values: Array) -> float:
+    """SciPy's takes a second to import."""
+    return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)
