@@ -204,5 +204,8 @@ def defaults_for_rows(data: Dataset, given: Recipe) -> dict[str, Any]:
         "weight_decay": _ROWS_DECAY / max(steps, _LEAST_STEPS),
         "label": {"kernel": "rbf"},
     }
-    # A class survives noise in the units, but a number loses its last digits to it.
-    return defaults if data.label.target.classes else defaults | {"alpha": 0.99, "unit_noise": 0}
+    if data.label.target.classes:
+        return defaults
+    # A class survives noise, in the network or in its steps. A number loses its last digits to it.
+    quiet = {"corruption_level": 0.1 * noise**2, "learning_rate": 0.01 * math.sqrt(noise)}
+    return defaults | quiet | {"alpha": 0.99, "unit_noise": 0}
