@@ -36,3 +36,11 @@ def factor_directions(inputs: Tensor, labels: Tensor, levels: Sequence[Array]) -
         return effects
     axes, variances = principal_axes(effects)
     return axes[variances > _NEGLIGIBLE * variances[0]][: inputs.shape[1] // 2]
+
+
+def shrunk_whitening(residuals: Tensor, shrinkage: float, least: float) -> Tensor:
+    """(D, D), with each variance first raised by `shrinkage` times their mean, and by `least`."""
+    variances, axes = torch.linalg.eigh((residuals.T @ residuals / len(residuals)).double())
+    raised = variances.clamp(min=0) + shrinkage * variances.mean() + least
+    whitening: Tensor = (axes / raised.sqrt()).float()
+    return whitening

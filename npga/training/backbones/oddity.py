@@ -1,13 +1,12 @@
 """How unusual an image's most unusual patches are. A crack or a stain hardly moves an embedding."""
 
-import torch
 from torch import Tensor, nn
 
 from npga.training.graph import Graph
+from npga.training.principal import shrunk_whitening
 
 _ODDEST = 4
 _SHRINKAGE = 0.2
-"""What every direction's variance is raised by, as a share of their mean."""
 
 
 class Oddity(nn.Module):
@@ -19,9 +18,7 @@ class Oddity(nn.Module):
         self.oddest = min(_ODDEST, usual.shape[1])
         self.centre = nn.Buffer(usual.mean(dim=(0, 1)))
         residuals = (usual - self.centre).flatten(0, 1)
-        variances, axes = torch.linalg.eigh((residuals.T @ residuals / len(residuals)).double())
-        floor = _SHRINKAGE * variances.mean() + 1e-6
-        self.whitening = nn.Buffer((axes / (variances + floor).sqrt()).float())
+        self.whitening = nn.Buffer(shrunk_whitening(residuals, _SHRINKAGE, 1e-6))
 
     def forward(self, patches: Tensor) -> Tensor:
         """(N, T, D) to (N, 1)."""

@@ -15,10 +15,10 @@ from torch.nn import functional
 
 from npga.inputs.spec import Array
 from npga.training.graph import Graph
+from npga.training.principal import shrunk_whitening
 
 _MOST_AXES, _KNOTS = 768, 128
 _SHRINKAGE = 0.5
-"""What every direction's variance is raised by, as a share of their mean."""
 _RESOLUTION = 1e-3
 """Distances that differ by less than this share of the median count as equal."""
 _BESIDE = 0.7
@@ -124,12 +124,8 @@ class Distance:
         axes = axes * gains[:, None]
         points = (described - centre) @ axes
         means = members.T @ points / members.sum(dim=0)[:, None]
-        residuals = points - members @ means
-        variances, turn = torch.linalg.eigh((residuals.T @ residuals / len(points)).double())
-        floor = (
-            _SHRINKAGE * variances.mean() + 1e-3 * points.var(dim=0, correction=0).mean() + 1e-12
-        )
-        turn = (turn / (variances.clamp(min=0) + floor).sqrt()).float()
+        least = 1e-3 * float(points.var(dim=0, correction=0).mean()) + 1e-12
+        turn = shrunk_whitening(points - members @ means, _SHRINKAGE, least)
         means, points = description.placed(means @ turn), description.placed(points @ turn)
         tightness = _tightness((points - members @ means).square().sum(dim=1), members)
         least_range = float(_range(described).quantile(0.005)) / 2 * (description.kind == "pixels")
