@@ -34,15 +34,20 @@ from npga.training.selection.plan import make_plan
 from npga.training.selection.scores import score
 
 SIDE, SCORED_ROWS = 48, 5000
+DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 
 
 def outputs(head, labels):
     return embed(head.observed.encode(labels), None, None)
 
 
+def identity(rows):
+    return torch.eye(len(rows), device=rows.device)
+
+
 def leave_one_out(head, codes, labels):
     covariance = head.gp.kernel(head.gp.project(codes).double())
-    precision = (covariance + head.gp.noise * torch.eye(len(codes))).inverse()
+    precision = (covariance + head.gp.noise * identity(codes)).inverse()
     misfit = (precision @ outputs(head, labels).double()).square().mean(dim=1)
     return (misfit / precision.diagonal() - precision.diagonal().log()).sum().float()
 
@@ -54,14 +59,14 @@ def unit_length(head, codes, labels):
 
 def learned_noise(head, codes, labels):
     """The parametric map is idle, so its bias holds the logarithm."""
-    noise = head.gp.noise * (5 * head.parametric.bias[0]).exp() * torch.eye(len(codes))
+    noise = head.gp.noise * (5 * head.parametric.bias[0]).exp() * identity(codes)
     latent = head.gp.project(codes)
     return gp_loss(latent, outputs(head, labels), lambda z: head.gp.kernel(z) + noise, 1e-3)
 
 
 def contrastive(_head, codes, labels):
     """Khosla and others (2020), with no projection."""
-    unit, own = functional.normalize(codes - codes.mean(dim=0)), torch.eye(len(codes))
+    unit, own = functional.normalize(codes - codes.mean(dim=0)), identity(codes)
     alike = (labels[:, None] == labels) * (1 - own)
     logs = (unit @ unit.T / 0.1 - 1e9 * own).log_softmax(dim=1)
     return -((logs * alike).sum(dim=1) / alike.sum(dim=1).clamp(min=1)).sum()
@@ -75,7 +80,7 @@ def with_loss(loss):
     def forward(head, codes, values, usual=objective.Head.forward):
         if head.part.start:
             return usual(head, codes, values)
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(codes.device.type, enabled=False):
             return loss(head, codes[:, head.part].float(), values)
 
     return patch.object(objective.Head, "forward", forward)
@@ -100,7 +105,7 @@ VARIANTS = {
 
 
 def measure(data, variant, seed, steps):
-    context, own = Context(data, seed), {"encoder": "dense", "content": True}
+    context, own = Context(data, seed, DEVICE), {"encoder": "dense", "content": True}
     if data.spec.kind == "images":
         own |= {"encoder": "conv", "steps": steps, "size": at_most_side(data.spec, SIDE)}
     recipe, splits = complete(context, own, {}).recipe, make_plan(data, Config(seed=seed)).splits
