@@ -25,6 +25,7 @@ def summary(manifest: Manifest) -> str:
 def _choices(manifest: Manifest) -> Iterator[str]:
     recipe, spec = manifest.config["recipe"], manifest.input
     on = f" on {recipe['backbone']} at {recipe['size']} pixels" if "backbone" in recipe else ""
+    on += f", distilled from {recipe['teacher']}" if "teacher" in recipe else ""
     yield from (f"{recipe['encoder']} encoder{on}", f"{manifest.units} units")
     yield f"{recipe['steps']:,} steps"
     if spec.kind == "images" and not on:

@@ -53,6 +53,8 @@ class Recipe(_Settings):
     """How many of those give statistics of their patches. With none, only the last is read."""
     view: str | None = optional()
     """The only view that a frozen backbone reads."""
+    teacher: str | None = optional()
+    """A larger backbone, whose embedding this one learns before it is frozen."""
     size: PositiveInt | None = None
     normalisation: Normalisation = "dataset"
     units: PositiveInt = 256

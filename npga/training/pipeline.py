@@ -32,7 +32,10 @@ def train(context: Context, config: Config) -> Ensemble:
     plan = make_plan(context.data, config)
     if note := missing_classes(context.data, plan.splits):
         context.progress.say(note)
+    context = replace(context, unseen=plan.splits[0].held_out)
     field = _main_candidates(context, config)
+    if not (plan.has_room_for_a_teacher or "teacher" in config.recipe):
+        field = [candidate for candidate in field if not candidate.recipe.teacher]
     for settings in config.partners:  # A partner that cannot be built costs no training.
         _partner_candidates(context, config, settings)
 

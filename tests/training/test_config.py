@@ -52,6 +52,7 @@ OTHER_VALUES = {
     "rotate": [30],
     "angle": ["angle"],
     "optimiser": ["conjugate"],
+    "teacher": ["absent"],
     "steps": [3],
     "batch": [9],
     "learning_rate": [0.02],

@@ -53,7 +53,7 @@ class Backbone(nn.Module):
         trunk = self.trunk
         own = (trunk.side, trunk.depth, trunk.layers, self.spec.shape, self.views, self.window)
         usual = f" {self.oddity.centre.tolist()}" if self.oddity else ""
-        return f"{trunk.weights.stamp} {own}{usual}"
+        return f"{trunk.stamp} {own}{usual}"
 
     @property
     def embedding(self) -> Array:
@@ -75,10 +75,10 @@ class Backbone(nn.Module):
         return np.add.outer(width * np.arange(len(self.views)), own).ravel()
 
     def forward(self, x: Tensor) -> Tensor:
-        features: Tensor = self.trunk(self._planes(x), self.oddity)
+        features: Tensor = self.trunk(self.planes(x), self.oddity)
         return features.reshape(-1, self.width)
 
-    def _planes(self, x: Tensor) -> Tensor:
+    def planes(self, x: Tensor) -> Tensor:
         image = self.spec.shape[-3:]
         views = x.reshape(-1, len(self.spec.views), *image)[:, self.views]
         planes = views.reshape(-1, *image).movedim(3, 1)[:, self.order][:, :, *self.window]
@@ -86,9 +86,7 @@ class Backbone(nn.Module):
 
     @torch.no_grad()
     def _oddity_among(self, usual: Array) -> Oddity:
-        batches = (
-            self._planes(x).to(self.trunk.model.device) for x in torch.tensor(usual).split(4)
-        )
+        batches = (self.planes(x).to(self.trunk.model.device) for x in torch.tensor(usual).split(4))
         return Oddity(torch.cat([self.trunk.patches(planes) for planes in batches]))
 
     @torch.no_grad()

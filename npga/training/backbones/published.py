@@ -45,8 +45,8 @@ def usual_rows(context: Context, recipe: Recipe) -> Array:
     return at_most(rows[context.data.clusters(rows) % 2 == 0], _USUAL_ROWS)
 
 
-def backbone_for(context: Context, recipe: Recipe) -> Backbone:
-    trunk = trunk_for(context, recipe)
+def backbone_for(context: Context, recipe: Recipe, trunk: Trunk | None = None) -> Backbone:
+    trunk = trunk or trunk_for(context, recipe)
     data, spec = context.data, spec_for(context, trunk.side)
     settings = (trunk, spec, recipe.crop, recipe.view)
 
@@ -57,8 +57,7 @@ def backbone_for(context: Context, recipe: Recipe) -> Backbone:
     return context.once(settings, build)
 
 
-def features_for(context: Context, recipe: Recipe) -> Features:
-    backbone = backbone_for(context, recipe)
+def features_for(context: Context, backbone: Backbone) -> Features:
     return context.once(backbone, lambda: Features(context, backbone))
 
 

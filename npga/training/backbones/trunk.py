@@ -34,6 +34,8 @@ class Trunk(nn.Module):
     ) -> None:
         super().__init__()
         self.weights, self.depth, self.layers = weights, depth, layers
+        self.stamp = weights.stamp
+        """It changes if the weights do."""
         whole, processor, untrained = _load(weights)
         self.model = getattr(whole, "vision_model", whole)
         self.projection = getattr(whole, "visual_projection", nn.Identity())

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from npga.inputs.spec import Array, ImageSpec, RowSpec
 from npga.machine import map_in_order
+from npga.training.backbones.distilled import taught_backbone, teacher_for
 from npga.training.backbones.published import backbone_for, features_for, usual_rows
 from npga.training.config import Recipe, merge
 from npga.training.encoders.base import Start
@@ -33,7 +34,7 @@ class PretrainedEncoder(DenseEncoder):
 
     inputs = ("images",)
     settings = frozenset(
-        {"backbone", "depth", "layers", "view", "crop", "unit_noise", "components"}
+        {"backbone", "depth", "layers", "view", "teacher", "crop", "unit_noise", "components"}
     )
     int8_is_coarse = True
 
@@ -50,11 +51,13 @@ class PretrainedEncoder(DenseEncoder):
 
     @classmethod
     def training_spec(cls, context: Context, recipe: Recipe) -> RowSpec:
+        if recipe.teacher:  # It must load too.
+            teacher_for(context, recipe)
         return RowSpec.unnamed(backbone_for(context, recipe).width)
 
     @classmethod
     def training_inputs(cls, context: Context, recipe: Recipe, rows: Array) -> Array:
-        return features_for(context, recipe).including(rows)
+        return features_for(context, taught_backbone(context, recipe)).including(rows)
 
     @classmethod
     def row_seconds(cls, context: Context, recipe: Recipe) -> float:
@@ -70,8 +73,9 @@ class PretrainedEncoder(DenseEncoder):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         # Not as a submodule, which would put its weights into the optimiser and the checkpoints.
-        self.backbone = partial(backbone_for, start.context, start.recipe)
+        self.backbone = partial(taught_backbone, start.context, start.recipe)
         self.has_int8 = self.backbone().has_int8 and not start.context.shared_input
+        self._teacher = partial(teacher_for, start.context, start.recipe)
         self._usual_rows = usual_rows(start.context, start.recipe)
         self._layer = partial(SolvedLayer, start.context.data, start.parts)
         self.solved: SolvedLayer | None = None
@@ -100,7 +104,8 @@ class PretrainedEncoder(DenseEncoder):
         )
 
     def recorded(self) -> dict[str, Any]:
-        return super().recorded() | self.backbone().trunk.recorded()
+        teacher = {"teacher": self._teacher().trunk.weights.name} if self.recipe.teacher else {}
+        return super().recorded() | self.backbone().trunk.recorded() | teacher
 
     def emit(self, graph: Graph, parts: Mapping[str, slice], int8: bool) -> list[str]:
         features = graph.marks[self.backbone()] = self.backbone().emit(graph, int8)

@@ -104,5 +104,5 @@ def _config(ensemble: Ensemble) -> dict[str, Any]:
     settings = ensemble.config.model_dump(mode="json", exclude={"recipe", "partners"})
     chosen = [dict(member.validation.candidate.settings) for member in ensemble.members]
     for own, whole in zip(chosen, (recipe, *partners), strict=True):
-        own.update({name: whole[name] for name in own.keys() & {"backbone"}})  # It has no path.
+        own.update({name: whole[name] for name in own.keys() & {"backbone", "teacher"}})  # No path.
     return settings | recipes | {"chosen": chosen, "versions": versions()}

@@ -4,10 +4,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 
 from npga.errors import NpgaError
-from npga.inputs.spec import InputSpec
+from npga.inputs.spec import Array, InputSpec
 from npga.training.data.dataset import Dataset
 from npga.training.run import ranks
 from npga.training.run.checkpoints import Checkpoints
@@ -23,6 +24,8 @@ class Context:
     progress: Progress = field(default_factory=Progress)
     shared_input: InputSpec | None = None
     """For a partner: the main encoder's input, since one graph has one."""
+    unseen: Array = field(default_factory=lambda: np.arange(0))
+    """The rows that the first fold holds out. What is learned once for all fits leaves them out."""
     notes: list[str] = field(default_factory=list)
     _kept: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 

@@ -8,6 +8,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
+from pydantic import Field
+
 from npga.errors import InputError, NotFoundError
 from npga.inputs.spec import Frozen
 from npga.training.config import Changes, Recipe, merge
@@ -27,6 +29,7 @@ class Entry(Frozen):
     ladder: str | None = None
     from_ms: float = 0
     is_cure: bool = False
+    also: dict[str, Any] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -120,20 +123,28 @@ def _entrants(
     """Of each ladder, only the dearest rung that is within the limit."""
     found: list[Candidate] = []
     climbed, missing = set(), []
+
+    def completed(own: Changes) -> Candidate | None:
+        try:
+            return complete(context, own, given)
+        except InputError:  # If no entry suits, the encoder's own defaults will raise it again.
+            return None
+        except NotFoundError as error:
+            missing.append(error.detail)
+            return None
+
     for entry in reversed(entries):
         if entry.ladder and entry.ladder in climbed:
             continue
-        try:
-            candidate = complete(context, entry.recipe, given)
-        except InputError:  # If no entry suits, the encoder's own defaults will raise it again.
-            continue
-        except NotFoundError as error:
-            missing.append(error.detail)
+        if not (candidate := completed(entry.recipe)):
             continue
         recipe = candidate.recipe
         if _is_worth_trying(context, recipe, given) and limit.allows(context, recipe):
             climbed.add(entry.ladder)
-            found = [candidate, *(each for each in found if each.recipe != recipe)]
+            also = entry.also if given.keys().isdisjoint({"backbone", *entry.also}) else {}
+            variant = completed(entry.recipe | also) if also else None
+            others = (each for each in found if each.recipe != recipe)
+            found = [candidate, *filter(None, [variant]), *others]
     if found and missing:
         context.note(f"Not raced, since {missing[0]} ({_FETCH})")
     return found

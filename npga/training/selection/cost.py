@@ -71,7 +71,7 @@ def _untrained_ms(context: Context, recipe: Recipe) -> float:
     """A graph's time does not depend on its weights."""
     rows = Split(at_most(np.arange(len(context.data)), _TIMED_FILES), np.arange(0))
     with torch.enable_grad():
-        network = fit_fold(context, recipe.changed({"steps": 0}), rows).network
+        network = fit_fold(context, recipe.changed({"steps": 0, "teacher": None}), rows).network
     encoder = network.encoder
     graph = Graph(spec := encoder.served_spec(context, recipe))
     pieces = encoder.emit(graph, network.parts, encoder.has_int8)

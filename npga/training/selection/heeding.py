@@ -13,7 +13,7 @@ from npga.training.run.context import Context
 
 _FOR_IMAGES = AUGMENTATION | {"size", "whole"}
 _WITHOUT_TRAINING = {"backbone", "depth", "view", "size", "normalisation", "units", "channels"}
-_WITHOUT_TRAINING |= {"steps", "layers", "content", "erase"}
+_WITHOUT_TRAINING |= {"steps", "layers", "content", "erase", "teacher"}
 
 
 class UnheededError(InputError):

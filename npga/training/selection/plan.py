@@ -8,7 +8,7 @@ import numpy as np
 
 from npga.errors import InputError
 from npga.inputs.spec import Array
-from npga.training.config import Config, Recipe
+from npga.training.config import DEFAULT_MINUTES, Config, Recipe
 from npga.training.data.dataset import Dataset
 from npga.training.data.rows import Split, at_most
 from npga.training.encoders import ENCODERS
@@ -48,6 +48,16 @@ class Plan:
     def final_seconds(self) -> float:
         return (_VALIDATION + _FINAL) * self.seconds - self.validation_seconds
 
+    @property
+    def has_room_for_a_teacher(self) -> bool:
+        """Distilling takes minutes, and only the first fold can judge it."""
+        enough = len(self.splits[0].held_out) >= _ENOUGH_EFFECTIVE
+        return enough and self.seconds >= 60 * DEFAULT_MINUTES
+
+    def judging(self, recipe: Recipe, splits: Sequence[Split]) -> Sequence[Split]:
+        """A distilled backbone has seen the rows that later folds hold out."""
+        return splits[:1] if recipe.teacher else splits
+
     def affordable_rows(self, context: Context, recipe: Recipe) -> Array:
         """All rows, unless the user's own budget cannot pay for their training inputs."""
         rows, each = np.arange(len(context.data)), _row_seconds(context, recipe)
@@ -64,10 +74,10 @@ class Plan:
         if each * len(context.data) <= _FOR_INPUTS * self.seconds:
             return []
         count = max(_LEAST_ROWS, int(_FOR_SCREENING * self.seconds / each))
-        rows = self.affordable_rows(context, recipe)
-        held_out = np.intersect1d(np.concatenate([split.held_out for split in self.splits]), rows)
+        rows, splits = self.affordable_rows(context, recipe), self.judging(recipe, self.splits)
+        held_out = np.intersect1d(np.concatenate([split.held_out for split in splits]), rows)
         sample = np.union1d(at_most(rows, count - count // 4), at_most(held_out, count // 4))
-        return [part for split in self.splits if len((part := split.among(sample)).held_out)]
+        return [part for split in splits if len((part := split.among(sample)).held_out)]
 
 
 def _row_seconds(context: Context, recipe: Recipe) -> float:

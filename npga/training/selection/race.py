@@ -41,7 +41,7 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
 
 def _is_out_of_reach(validator: Validator, winner: Candidate, field: list[Candidate]) -> bool:
     """Whether a network trained from scratch could at best tie, where it would lose a tie."""
-    others = [validator.heat(each, 0).loss for each in field if each is not winner]
+    others = [validator.heat(each, 0).loss for each in field if not each.wins_ties]
     best_hope = min(others, default=0) / _MOST_GAIN
     return winner.wins_ties and validator.heat(winner, 0).loss < best_hope
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -75,7 +75,8 @@ def _winner(results: Sequence[Result]) -> Result:
 
     A brief fit has more to come, and so the benefit of the doubt: two standard errors, and a tie.
     """
-    best = min(results, key=lambda result: result.loss)
+    # In pairs, since not all were scored on the same rows.
+    best = reduce(lambda best, other: other if other.gap_to(best)[0] < 0 else best, results)
 
     def is_level(result: Result) -> bool:
         gap, error = result.gap_to(best)

@@ -76,7 +76,9 @@ class Validator:
         context, recipe = self.context, candidate.recipe.changed({"steps": steps})
         screening = [] if has_won else self.plan.screening(context, recipe)
         affordable = self.plan.affordable_rows(context, recipe)
-        splits = screening or [split.among(affordable) for split in splits]
+        splits = screening or [
+            split.among(affordable) for split in self.plan.judging(recipe, splits)
+        ]
         most = most and min(most, _SCORED_ROWS // len(splits), len(context.data))
         if (key := (recipe.model_dump_json(), 0 if screening else len(splits), most)) in self._done:
             return replace(self._done[key], candidate=candidate)

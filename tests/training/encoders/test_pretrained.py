@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import onnx
 import pytest
@@ -7,8 +9,11 @@ import npga
 from npga.errors import InputError, NotFoundError
 from npga.inputs.spec import ImageSpec
 from npga.store.versions import Store
+from npga.training.backbones.distilled import taught_backbone
 from npga.training.backbones.frozen import Backbone
-from npga.training.config import read_config
+from npga.training.backbones.published import backbone_for
+from npga.training.config import Recipe, read_config
+from npga.training.data.dataset import Dataset
 from npga.training.export.folder import export
 from npga.training.graph import Graph
 from npga.training.pipeline import train
@@ -17,7 +22,7 @@ from npga.training.run.context import Context
 from tests import samples
 from tests.backbones import resnet, saved, transformers, trunk, vit
 from tests.processes import succeed
-from tests.recipes import CONV, QUICK_TOML, fitted, trained
+from tests.recipes import CONV, QUICK_TOML, fitted, loaded, trained
 
 
 @pytest.fixture(scope="module")
@@ -226,3 +231,37 @@ def test_no_pair_of_a_backbones_int8_weights_can_saturate_16_bits(tmp_path):
     arrays = [onnx.numpy_helper.to_array(w) for body in bodies for w in body.initializer]
     weights = [a.astype(int) for a in arrays if a.dtype == np.int8 and a.ndim == 2]
     assert max(np.abs(w[::2] + w[1::2]).max() for w in weights) in (127, 128)
+
+
+@pytest.fixture(scope="module")
+def distilling(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backbones")
+    names = {"backbone": saved(resnet(), folder / "small"), "teacher": saved(vit(), folder / "big")}
+    return names | {"encoder": "pretrained", "size": 32, "steps": 0}
+
+
+def test_distilling_changes_a_copy_of_the_later_weights_as_the_seed_says(distilling):
+    recipe, data = Recipe.model_validate(distilling), samples.picture_set(24)
+    first, again, other = (taught_backbone(Context(data, seed), recipe) for seed in (0, 0, 1))
+    assert first.stamp == again.stamp != other.stamp
+    context = Context(data)
+    learned, published = taught_backbone(context, recipe), backbone_for(context, recipe)
+    same = list(map(torch.equal, learned.parameters(), published.parameters(), strict=True))
+    assert (same[0], same[-1]) == (True, False)
+    assert published.stamp != learned.stamp
+
+
+def test_a_distilled_backbone_is_judged_only_on_rows_that_it_did_not_see(distilling):
+    data, shown = samples.picture_set(60), []
+
+    def some(self, spec, rows, usual=Dataset.some):
+        shown.append(rows)
+        return usual(self, spec, rows)
+
+    with patch.object(Dataset, "some", some):
+        ensemble = trained(data, distilling, folds=3)
+    assert sorted([*shown[0], *ensemble.predictions[0].rows]) == list(range(60))
+    model = loaded(export(ensemble))
+    assert model.manifest.config["recipe"]["teacher"] == "big"
+    resized = data.samples(model.spec)[:5]
+    np.testing.assert_allclose(model.encode(resized), ensemble.encode(resized), atol=0.02)

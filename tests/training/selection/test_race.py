@@ -43,6 +43,14 @@ def test_the_cheaper_recipe_wins_a_tie_unless_the_dearer_has_more_to_come(dearer
     assert ranked([result("dense", 100, 0), dearer])[0].candidate.name == winner
 
 
+def test_results_on_different_rows_are_compared_on_those_that_they_share():
+    everywhere, better = result("dense", 100, 0, 3), result("conv", 100, 0.3, 3)
+    hard = np.flatnonzero(GROUP % 2 == 0)
+    on_hard_rows = replace(better, label=better.label.of(hard), clusters=GROUP[hard])
+    assert on_hard_rows.loss > everywhere.loss
+    assert ranked([everywhere, on_hard_rows])[0] is on_hard_rows
+
+
 def test_a_small_network_wins_a_tie_with_a_backbone():
     network = result("conv", 100, 0)
     frozen = Candidate("pretrained", Recipe(encoder="pretrained", steps=0), None)
