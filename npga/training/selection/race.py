@@ -41,9 +41,10 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
 
 def _is_out_of_reach(validator: Validator, winner: Candidate, field: list[Candidate]) -> bool:
     """Whether a network trained from scratch could at best tie, where it would lose a tie."""
+    if not winner.wins_ties:
+        return False
     others = [validator.heat(each, 0).loss for each in field if not each.wins_ties]
-    best_hope = min(others, default=0) / _MOST_GAIN
-    return winner.wins_ties and validator.heat(winner, 0).loss < best_hope
+    return validator.heat(winner, 0).loss < min(others, default=0) / _MOST_GAIN
 
 
 def _race(validator: Validator, field: list[Candidate]) -> Candidate:
