@@ -106,11 +106,14 @@ def _targets(context: Context, teacher: Backbone, rows: Array) -> Tensor:
 
 def _student(trunk: Trunk) -> tuple[Trunk, float]:
     """A copy that learns, and its rate. Dropout stays off, since no seed would fix it."""
-    student = copy.deepcopy(trunk)
+    student = copy.deepcopy(trunk).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     student.side, student.layers = round(_WINDOW * trunk.side), min(1, trunk.layers)
     weights = list(student.parameters())
     for weight in weights[int(_FROZEN * len(weights)) :]:
         weight.requires_grad_()
+    for module in student.modules():
+        if isinstance(module, nn.Conv2d) and module.groups > 1:
+            module.requires_grad_(False)  # On a CPU these few weights' gradient is half the time.
     norms = [module for module in student.modules() if isinstance(module, nn.BatchNorm2d)]
     for norm in norms:
         norm.training = norm.weight.requires_grad
