@@ -106,7 +106,7 @@ def _targets(context: Context, teacher: Backbone, rows: Array) -> Tensor:
 
 def _student(trunk: Trunk) -> tuple[Trunk, float]:
     """A copy that learns, and its rate. Dropout stays off, since no seed would fix it."""
-    student = copy.deepcopy(trunk).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    student = copy.deepcopy(trunk).to(memory_format=torch.channels_last)
     student.side, student.layers = round(_WINDOW * trunk.side), min(1, trunk.layers)
     weights = list(student.parameters())
     for weight in weights[int(_FROZEN * len(weights)) :]:
