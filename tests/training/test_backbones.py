@@ -100,6 +100,14 @@ def test_in_int8_a_code_does_not_depend_on_its_batch(solved, images):
     assert labels == list(samples.pictures(12)[1]["label"])
 
 
+def test_an_int8_graph_that_fails_its_check_gives_way_to_a_finer_one(solved, monkeypatch):
+    quick = export(solved).manifest.int8.whole.mean
+    monkeypatch.setattr("npga.training.export.coarse.MEAN_DISTANCE", 0.99 * quick)
+    folder = fitted(samples.picture_set(), solved.config.recipe)
+    assert folder.manifest.int8.passed
+    assert loaded(folder).precision == "int8"
+
+
 def test_features_are_kept_for_the_next_run(solved, dinov2, monkeypatch):
     monkeypatch.setattr(Backbone, "served", lambda *_: None)
     again = trained(samples.picture_set(), solved.config.recipe | {"backbone": dinov2})

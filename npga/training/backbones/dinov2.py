@@ -31,8 +31,13 @@ def is_written(trunk: Trunk) -> bool:
 
 
 @torch.no_grad()
-def emit(trunk: Trunk, oddity: Oddity | None, int8: bool, graph: Graph, planes: str) -> str:
-    """What `trunk` gives for planes of its own size."""
+def emit(
+    trunk: Trunk, oddity: Oddity | None, int8: bool, is_fine: bool, graph: Graph, planes: str
+) -> str:
+    """What `trunk` gives for planes of its own size.
+
+    If it `is_fine`, each block's last product stays in float32, which about halves int8's error.
+    """
     model, op = trunk.model, graph.op
     blocks, width = model.encoder.layer, model.config.hidden_size
     heads, ranges = model.config.num_attention_heads, _ranges(trunk) if int8 else None
@@ -42,7 +47,8 @@ def emit(trunk: Trunk, oddity: Oddity | None, int8: bool, graph: Graph, planes: 
         if at:
             # Rounding in the first block would do as much harm as in all the others together.
             product = partial(_emit_int8 if int8 and at > 1 else _emit_float, graph)
-            x = _emit_block(graph, blocks[at - 1], x, heads, ranges, product)
+            closing = partial(_emit_float, graph) if is_fine else product
+            x = _emit_block(graph, blocks[at - 1], x, heads, ranges, product, closing)
         if at in trunk.taps(len(blocks) + 1):
             state = op("LayerNormalization", x, torch.ones(width), epsilon=EPSILON)
             cells = op("Slice", state, [leading], [count], [1])
@@ -79,6 +85,7 @@ def _emit_block(
     heads: int,
     ranges: Ranges | None,
     product: Callable[[str, Affine], str],
+    closing: Callable[[str, Affine], str],
 ) -> str:
     op, get = graph.op, block.get_submodule
 
@@ -109,7 +116,7 @@ def _emit_block(
     x = op("Add", x, product(mixed, out))
     hidden = product(norm(x, "norm2", second), up)
     gate = op("Add", op("Erf", op("Div", hidden, 2**0.5)), 1.0)
-    return op("Add", x, product(op("Mul", op("Mul", hidden, gate), 0.5), down))
+    return op("Add", x, closing(op("Mul", op("Mul", hidden, gate), 0.5), down))
 
 
 def _emit_attention(graph: Graph, qkv: list[str], heads: int, query: Affine) -> str:

@@ -1,5 +1,6 @@
 """A backbone as a fixed map from a model's input to features."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -44,6 +45,7 @@ class Backbone(nn.Module):
         self.gain, self.offset = nn.Buffer(gain), nn.Buffer(offset)
         self.has_int8 = dinov2.is_written(trunk)
         self.oddity = None if usual is None else self._oddity_among(usual)
+        self._is_fine = False
         self._sessions: dict[bool, InferenceSession] = {}
         self.eval().requires_grad_(False)
 
@@ -107,10 +109,16 @@ class Backbone(nn.Module):
         x = op("Add", op("Mul", x, self.gain), self.offset)
         if (rows.stop - rows.start, columns.stop - columns.start) != (side, side):
             x = op("Resize", x, "", "", [side, side], axes=[2, 3], mode="cubic")
-        write = partial(dinov2.emit, self.trunk, self.oddity, int8)
+        write = partial(dinov2.emit, self.trunk, self.oddity, int8, self._is_fine)
         return op(
             "Reshape", graph.one_by_one(write, x) if int8 else write(graph, x), [-1, self.width]
         )
+
+    def finer(self) -> Backbone:
+        """The same, with an int8 form that is slower and rounds less."""
+        other = copy.copy(self)
+        other._is_fine, other._sessions = True, {}
+        return other
 
     def served(self, int8: bool) -> Callable[[Array], Array]:
         """`features`, by onnxruntime on one thread. Images share cores better than products."""

@@ -114,6 +114,10 @@ class Encoder(nn.Module, ABC):
     def freeze(self, inputs: Tensor) -> None:
         """Make the weights final, on some training inputs. Readouts come after."""
 
+    def round_less(self) -> bool:
+        """Turn to a slower and more exact int8 form. Returns whether there is one."""
+        return False
+
     def description(self) -> Description:
         """What of its training inputs novelty is measured on."""
         size = math.prod(self.spec_read.shape)

@@ -1,6 +1,6 @@
 """A frozen backbone whose features, computed once, stand in for the pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from npga.inputs.spec import Array, ImageSpec, RowSpec
 from npga.machine import map_in_order
 from npga.training.backbones.distilled import taught_backbone, teacher_for
+from npga.training.backbones.frozen import Backbone
 from npga.training.backbones.published import backbone_for, features_for, usual_rows
 from npga.training.config import Recipe, merge
 from npga.training.encoders.base import Start
@@ -73,7 +74,9 @@ class PretrainedEncoder(DenseEncoder):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         # Not as a submodule, which would put its weights into the optimiser and the checkpoints.
-        self.backbone = partial(taught_backbone, start.context, start.recipe)
+        self.backbone: Callable[[], Backbone] = partial(
+            taught_backbone, start.context, start.recipe
+        )
         self.has_int8 = self.backbone().has_int8 and not start.context.shared_input
         self._teacher = partial(teacher_for, start.context, start.recipe)
         self._usual_rows = usual_rows(start.context, start.recipe)
@@ -93,11 +96,16 @@ class PretrainedEncoder(DenseEncoder):
         codes: Tensor = self.solved(inputs) if self.solved else super().forward(inputs, noise)
         return codes
 
+    def round_less(self) -> bool:
+        finer = self.backbone().finer()
+        self.backbone = lambda: finer
+        return True
+
     def description(self) -> Description:
         backbone = self.backbone()
         return Description(
             backbone.telling,
-            lambda graph: graph.marks[backbone],
+            lambda graph: graph.marks[self.backbone()],
             "features",
             backbone.oddities,
             self._usual_rows,

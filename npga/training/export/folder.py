@@ -12,6 +12,7 @@ from npga.store.manifest import (
     GRAPHS,
     MANIFEST,
     SUMMARY,
+    Int8Gate,
     Manifest,
     Output,
     checksum,
@@ -44,6 +45,11 @@ class Folder:
         return cls(manifest, files | (owners or {}) | {MANIFEST: written})
 
 
+def _in_int8(ensemble: Ensemble, exact: bytes) -> tuple[bytes, Int8Gate]:
+    rounded = build_graph(ensemble, int8=True)
+    return rounded, int8.check_for(ensemble, exact, rounded)
+
+
 def export(ensemble: Ensemble) -> Folder:
     context, spec = ensemble.main.context, ensemble.main.spec
     context.progress.begin("export")
@@ -51,19 +57,18 @@ def export(ensemble: Ensemble) -> Folder:
     checked = context.data.some(spec, at_most(ensemble.main.final.rows.rows, CHECKED_ROWS))
     verify(exact, ensemble, checked)
 
-    files, measured = {GRAPHS["float32"]: exact}, None
+    files, measured, has_failed = {GRAPHS["float32"]: exact}, None, False
     if all(member.encoder.has_int8 for member in ensemble.members):
-        rounded = build_graph(ensemble, int8=True)
-        measured = int8.check_for(ensemble, exact, rounded)
+        rounded, measured = _in_int8(ensemble, exact)
+        if (has_failed := not measured.passed) and ensemble.main.encoder.round_less():
+            rounded, measured = _in_int8(ensemble, exact)
         if measured.passed:
             files[GRAPHS["int8"]] = rounded
 
     data = context.data
     cost = measure(data, spec, files.get(GRAPHS["int8"], exact))
     if (most := ensemble.config.max_ms) and cost.ms > _TIMING_NOISE * most:
-        cause = (
-            ", since its int8 graph failed the check" if measured and not measured.passed else ""
-        )
+        cause = ", since its quickest graph failed the int8 check" if has_failed else ""
         context.note(f"The model costs more than --max-ms {most:g}{cause}. Ask for less.")
     manifest = describe(
         exact,
