@@ -1,5 +1,7 @@
 """The check for a backbone's int8 graph. Its codes are further off, so their use is judged."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,7 +24,11 @@ def check(member: Member, rounded: bytes) -> Int8Gate:
     data, fold = member.context.data, member.validation.folds[0]
     rows = at_most(fold.rows.held_out[data.label.known[fold.rows.held_out]], _ROWS)
     samples, values = data.some(member.spec, rows), data.label.values[rows]
-    inputs = [member.encoder.inputs_as_served(samples, name == "int8") for name in _PRECISIONS]
+    as_served = partial(member.encoder.inputs_as_served, samples)
+    inputs = [
+        member.context.once((check, fold.network), partial(as_served, False)),
+        as_served(True),
+    ]
     wanted, found = map(member.encoder.encode, inputs)
     served = torch.from_numpy(open_session(rounded).run(["codes"], {"x": samples[:2]})[0])
     if not torch.allclose(served, found[:2].cpu(), atol=0.01 * float(found.abs().max())):

@@ -40,11 +40,10 @@ def select(validator: Validator, candidates: Sequence[Candidate]) -> Result:
 
 
 def _is_out_of_reach(validator: Validator, winner: Candidate, field: list[Candidate]) -> bool:
-    """Whether a network trained from scratch could at best tie, where it would lose a tie."""
-    if not winner.wins_ties:
-        return False
-    others = [validator.heat(each, 0).loss for each in field if not each.wins_ties]
-    return validator.heat(winner, 0).loss < min(others, default=0) / _MOST_GAIN
+    """Whether the winner is so far ahead of the linear models that training could at best tie."""
+    linear = (each for each in field if each.recipe.encoder not in ON_BACKBONES)
+    best_hope = min((validator.heat(each, 0).loss for each in linear), default=0) / _MOST_GAIN
+    return best_hope > 0 and validator.heat(winner, 0).loss < best_hope
 
 
 def _race(validator: Validator, field: list[Candidate]) -> Candidate:
