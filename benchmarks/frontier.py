@@ -40,7 +40,7 @@ def plot(results, errors, file):
     axes.xaxis.set_major_locator(plt.LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter=plt.NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right", fontsize=9)
+    axes.legend(frameon=False, loc="upper left", fontsize=9)
     figure.savefig(file, dpi=120)
 
 
