@@ -74,7 +74,8 @@ def test_swapped_statistics_protect_from_a_tint():
         return x, {"label": label, "tint": tint}
 
     data, (x, new) = dataset(*tinted(300, 0.97, 0), "tint:discrete"), tinted(300, 0, 1)
-    plain, cured = (loaded(fitted(data, CONV | {"swap": swap})) for swap in (False, True))
+    longer = CONV | {"steps": 150}  # In bf16, fewer can leave a class unlearned.
+    plain, cured = (loaded(fitted(data, longer | {"swap": swap})) for swap in (False, True))
     assert error(cured, x, new["label"]) < error(plain, x, new["label"]) / 2
 
 
