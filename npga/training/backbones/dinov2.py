@@ -36,7 +36,7 @@ def emit(
 ) -> str:
     """What `trunk` gives for planes of its own size.
 
-    If it `is_fine`, each block's last product stays in float32, which about halves int8's error.
+    If it `is_fine`, each block's last product stays in float32, which lessens int8's error.
     """
     model, op = trunk.model, graph.op
     blocks, width = model.encoder.layer, model.config.hidden_size
