@@ -187,17 +187,18 @@ def tiles(count):
 def test_each_view_has_the_oddity_in_the_graph_that_it_has_in_torch(build, tmp_path):
     pairs = tiles(24).reshape(12, 2, 56, 56, 3)
     spec = ImageSpec(height=56, width=56, channels=3, source_size=(56, 56), views=("a", "b"))
-    backbone = Backbone(trunk(saved(build(), tmp_path), size=56, layers=2), spec, usual=pairs[3:])
+    usual = [pairs[3:8], pairs[8:]]
+    backbone = Backbone(trunk(saved(build(), tmp_path), size=56, layers=2), spec, usual=usual)
     expected = backbone.features(pairs[:3])
     np.testing.assert_allclose(backbone.served(int8=False)(pairs[:3]), expected, atol=2e-3)
-    assert backbone.oddities.tolist() == [0, backbone.width // 2]
+    assert backbone.oddities.tolist() == [[0, 1], [backbone.width // 2, backbone.width // 2 + 1]]
 
 
 def test_one_patch_that_breaks_the_usual_correlations_shows():
     patches = torch.randn(40, 256, 16, generator=torch.Generator().manual_seed(0))
     patches[:, :, 8:] = patches[:, :, :8]
     patches[-1, 0, :8], patches[-1, 0, 8:] = 1.2, -1.2
-    assert Oddity(patches[:20])(patches[20:]).argmax() == 19
+    assert Oddity([patches[:20]])(patches[20:]).argmax() == 19
 
 
 def test_with_one_class_the_patches_count_and_novelty_is_still_a_rank(dinov2):

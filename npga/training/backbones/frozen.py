@@ -1,7 +1,7 @@
 """A backbone as a fixed map from a model's input to features."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -29,14 +29,14 @@ class Backbone(nn.Module):
         spec: ImageSpec,
         crop: float = 1,
         view: str | None = None,
-        usual: Array | None = None,
+        usual: Sequence[Array] = (),
     ) -> None:
-        """With `usual` samples, each view's features begin with its oddity among those."""
+        """Each view's features begin with its oddity among each set of `usual` samples."""
         super().__init__()
         if view not in (None, *spec.views):
             raise InputError(f"setting view: {view!r} is not one of {', '.join(spec.views)}")
         self.views = [i for i, name in enumerate(spec.views) if view in (None, name)]
-        self._own_groups = [1] * (usual is not None) + trunk.groups
+        self._own_groups = [len(usual)] * bool(usual) + trunk.groups
         self.groups = self._own_groups * len(self.views)
         self.width = sum(self.groups)
         self.trunk, self.spec, self.window = trunk, spec, central_window(spec, crop)
@@ -44,7 +44,7 @@ class Backbone(nn.Module):
         self.order = order if spec.channels == 3 else [0, 0, 0]
         self.gain, self.offset = nn.Buffer(gain), nn.Buffer(offset)
         self.has_int8 = dinov2.is_written(trunk)
-        self.oddity = None if usual is None else self._oddity_among(usual)
+        self.oddity = Oddity([self._patches(samples) for samples in usual]) if usual else None
         self._is_fine = False
         self._sessions: dict[bool, InferenceSession] = {}
         self.eval().requires_grad_(False)
@@ -54,7 +54,7 @@ class Backbone(nn.Module):
         """All that decides the features of given pixels."""
         trunk = self.trunk
         own = (trunk.side, trunk.depth, trunk.layers, self.spec.shape, self.views, self.window)
-        usual = f" {self.oddity.centre.tolist()}" if self.oddity else ""
+        usual = f" {self.oddity.centres.tolist()}" if self.oddity else ""
         return f"{trunk.stamp} {own}{usual}"
 
     @property
@@ -68,8 +68,9 @@ class Backbone(nn.Module):
         return [self.embedding, self._columns(-3)] if self.trunk.layers else [self.embedding]
 
     @property
-    def oddities(self) -> Array:
-        return self._columns(0) if self.oddity else np.arange(0)
+    def oddities(self) -> Array | None:
+        """The columns that hold them, (views, sets of usual samples)."""
+        return self._columns(0).reshape(len(self.views), -1) if self.oddity else None
 
     def _columns(self, group: int) -> Array:
         *starts, width = np.cumsum(self._own_groups)
@@ -87,9 +88,10 @@ class Backbone(nn.Module):
         return planes.float() * self.gain + self.offset
 
     @torch.no_grad()
-    def _oddity_among(self, usual: Array) -> Oddity:
-        batches = (self.planes(x).to(self.trunk.model.device) for x in torch.tensor(usual).split(4))
-        return Oddity(torch.cat([self.trunk.patches(planes) for planes in batches]))
+    def _patches(self, samples: Array) -> Tensor:
+        batches = torch.tensor(samples, device=self.gain.device).split(4)
+        device = self.trunk.model.device
+        return torch.cat([self.trunk.patches(self.planes(x).to(device)) for x in batches])
 
     @torch.no_grad()
     def features(self, samples: Array) -> Array:

@@ -9,6 +9,7 @@ from npga.training.backbones.frozen import Backbone
 from npga.training.backbones.trunk import Trunk
 from npga.training.backbones.weights import fetch
 from npga.training.config import Recipe
+from npga.training.data.dataset import Dataset
 from npga.training.data.rows import at_most
 from npga.training.run.context import Context
 
@@ -37,12 +38,10 @@ def spec_for(context: Context, side: int) -> ImageSpec:
     return spec if context.shared_input else spec.model_copy(update={"height": side, "width": side})
 
 
-def usual_rows(context: Context, recipe: Recipe) -> Array:
-    """Those whose patches a one-class model learns. Every other group is left unseen."""
-    if not (context.data.is_one_class and recipe.layers):
-        return np.arange(0)
-    rows = np.arange(len(context.data))
-    return at_most(rows[context.data.clusters(rows) % 2 == 0], _USUAL_ROWS)
+def _usual_rows(data: Dataset) -> list[Array]:
+    """From each half of the groups, those whose patches a one-class model learns."""
+    halves = (np.flatnonzero(data.halves == half) for half in (0, 1))
+    return [at_most(rows, _USUAL_ROWS) for rows in halves if len(rows)]
 
 
 def backbone_for(context: Context, recipe: Recipe, trunk: Trunk | None = None) -> Backbone:
@@ -51,8 +50,8 @@ def backbone_for(context: Context, recipe: Recipe, trunk: Trunk | None = None) -
     settings = (trunk, spec, recipe.crop, recipe.view)
 
     def build() -> Backbone:
-        rows = usual_rows(context, recipe)
-        return Backbone(*settings, data.some(spec, rows) if len(rows) else None).to(context.device)
+        sets = _usual_rows(data) if data.is_one_class and recipe.layers else []
+        return Backbone(*settings, [data.some(spec, rows) for rows in sets]).to(context.device)
 
     return context.once(settings, build)
 

@@ -63,7 +63,7 @@ class Trunk(nn.Module):
         return torch.cat(self.features(planes, oddity), dim=1)
 
     def features(self, planes: Tensor, oddity: Oddity | None = None) -> list[Tensor]:
-        """With `oddity`, which needs `layers`, its column comes before the groups."""
+        """With `oddity`, which needs `layers`, its columns come before the groups."""
         output = self._run(planes)
         leading, patches = self._tokens(output.last_hidden_state)
         if not self.layers:  # The class token is trained to sum an image up only at the end.

@@ -74,6 +74,11 @@ class Dataset:
         return np.unique(np.stack(pairs), axis=1, return_inverse=True)[1].ravel()
 
     @property
+    def halves(self) -> Array:
+        """0 or 1 for each row, and the same throughout a group."""
+        return self.clusters(np.arange(len(self))) % 2
+
+    @property
     def is_photographs(self) -> bool:
         return isinstance(self.spec, ImageSpec) and min(self.spec.source_size) >= _PHOTOGRAPH
 

@@ -16,8 +16,8 @@ from npga.training.data.dataset import Dataset
 from npga.training.graph import Graph
 from npga.training.preprocessing import normalisers_for
 from npga.training.preprocessing.normalisation import Normaliser, Sample
+from npga.training.readouts.description import Description
 from npga.training.readouts.linear import Readout
-from npga.training.readouts.novelty import Description
 from npga.training.run.context import Context
 
 AUGMENTATION = frozenset({"crop", "shift", "zoom", "contrast", "flip", "rotate", "angle", "swap"})

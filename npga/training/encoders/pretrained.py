@@ -12,7 +12,7 @@ from npga.inputs.spec import Array, ImageSpec, RowSpec
 from npga.machine import map_in_order
 from npga.training.backbones.distilled import taught_backbone, teacher_for
 from npga.training.backbones.frozen import Backbone
-from npga.training.backbones.published import backbone_for, features_for, usual_rows
+from npga.training.backbones.published import backbone_for, features_for
 from npga.training.config import Recipe, merge
 from npga.training.encoders.base import Start
 from npga.training.encoders.dense import DenseEncoder, defaults_for_rows
@@ -20,8 +20,8 @@ from npga.training.encoders.solved import SolvedLayer
 from npga.training.graph import Graph
 from npga.training.preprocessing import FOR_FEATURES
 from npga.training.preprocessing.normalisation import Normaliser
+from npga.training.readouts.description import Description, Oddities
 from npga.training.readouts.linear import Readout
-from npga.training.readouts.novelty import Description
 from npga.training.run.context import Context
 
 _LAYERS, _CONTENT_UNITS = 4, 384
@@ -79,8 +79,8 @@ class PretrainedEncoder(DenseEncoder):
         )
         self.has_int8 = self.backbone().has_int8 and not start.context.shared_input
         self._teacher = partial(teacher_for, start.context, start.recipe)
-        self._usual_rows = usual_rows(start.context, start.recipe)
-        self._layer = partial(SolvedLayer, start.context.data, start.parts)
+        self._data = start.context.data
+        self._layer = partial(SolvedLayer, self._data, start.parts)
         self.solved: SolvedLayer | None = None
 
     def solve(self, inputs: Array, rows: Array) -> None:
@@ -103,12 +103,10 @@ class PretrainedEncoder(DenseEncoder):
 
     def description(self) -> Description:
         backbone = self.backbone()
+        columns = backbone.oddities
+        oddities = None if columns is None else Oddities(columns, self._data.halves)
         return Description(
-            backbone.telling,
-            lambda graph: graph.marks[self.backbone()],
-            "features",
-            backbone.oddities,
-            self._usual_rows,
+            backbone.telling, lambda graph: graph.marks[self.backbone()], "features", oddities
         )
 
     def recorded(self) -> dict[str, Any]:

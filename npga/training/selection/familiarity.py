@@ -23,13 +23,10 @@ def fit_novelty(context: Context, final: Fold, validation: Result) -> Novelty:
 
     def fitted(rows: Array) -> Distance:
         rows = at_most(rows[label.known[rows]], _MOST_ROWS)
-        return Distance.fit(description, description(inputs, rows), label.strata[rows])
+        described, are_classes = description(inputs, rows), bool(label.target.classes)
+        return Distance.fit(description, described, label.strata[rows], are_classes)
 
     held_out = [fold.rows.held_out[label.known[fold.rows.held_out]] for fold in validation.folds]
-    clusters = context.data.clusters(np.arange(len(context.data)))
-    is_flattered = np.isin(clusters, clusters[description.learned_from])
-    unseen = [rows[~is_flattered[rows]] for rows in held_out]
-    held_out = unseen if any(map(len, unseen)) else held_out
     distances = torch.cat([
         fitted(fold.rows.train)(inputs, rows)
         for fold, rows in zip(validation.folds, held_out, strict=True)

@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from npga.errors import InputError
 from npga.inputs.sources import Columns, from_arrays
+from npga.inputs.spec import RowSpec
+from npga.runtime.sessions import open_session
 from npga.training.data.loading import load_dataset
+from npga.training.graph import Graph
+from npga.training.readouts.description import Description, Oddities
+from npga.training.readouts.novelty import Distance
 from tests import samples
 from tests.recipes import CONV, fitted, loaded, trained
 
@@ -89,3 +95,30 @@ def test_with_no_label_a_named_encoder_is_trained_as_an_autoencoder():
     (_, first, _), *_, (_, last, _) = model.main.final.history.losses
     assert last < 0.8 * first
     assert list(model.parts) == ["content"]
+
+
+def served(measure, x):
+    graph = Graph(RowSpec.unnamed(x.shape[1]))
+    graph.named(measure(graph), "found", 1)
+    return open_session(graph.serialise()).run(None, {"x": x})[0][:, 0]
+
+
+def test_on_features_a_sample_that_no_class_claims_is_the_stranger():
+    labels, train, test = np.arange(1200) % 4, np.arange(800), np.arange(800, 1200)
+    noise = np.random.default_rng(0).normal(size=(1200, 96))
+    x, seen = (noise + 4 * np.eye(96)[labels]).astype(np.float32), train[labels[train] < 3]
+    description = Description([np.arange(96)], lambda _: "x", "features")
+    plain, voted = (
+        Distance.fit(description, description(x, seen), labels[seen], are_classes)
+        for are_classes in (False, True)
+    )
+    without, with_votes = (roc_auc_score(labels[test] == 3, d(x, test)) for d in (plain, voted))
+    assert 1 - with_votes < 0.8 * (1 - without)
+    np.testing.assert_allclose(served(voted.emit, x[test]), voted(x, test), rtol=1e-4)
+
+
+def test_a_training_row_is_judged_by_the_other_half_and_a_new_one_by_both():
+    x = np.array([[1, 5], [7, 2]], np.float32)
+    oddities = Oddities(np.array([[0, 1]]), halves=np.array([0, 1]))
+    assert oddities(x, np.arange(2)).tolist() == [5, 7]
+    assert served(lambda graph: oddities.emit(graph, "x"), x).tolist() == [3, 4.5]
