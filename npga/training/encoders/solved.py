@@ -11,7 +11,7 @@ from torch.nn import functional
 from npga.inputs.spec import Array
 from npga.training.data.dataset import Dataset
 from npga.training.graph import Graph
-from npga.training.method.posterior import MOST_ANCHORS, Posterior
+from npga.training.method.posterior import CLASS_NOISE, MOST_ANCHORS, Posterior
 from npga.training.readouts.linear import Readout
 from npga.training.targets.base import Observed
 
@@ -67,7 +67,8 @@ class SolvedLayer(nn.Module):
 
         self.posterior = None
         if guided:
-            self.posterior = Posterior.solve(chunks(), groups, slice(guided[0].width))
+            least_noise = CLASS_NOISE if guided[0].target.classes else 0
+            self.posterior = Posterior.solve(chunks(), groups, slice(guided[0].width), least_noise)
 
     def forward(self, features: Tensor) -> Tensor:
         codes = functional.normalize(features[:, self.embedding]) @ self.rotation

@@ -14,6 +14,8 @@ MOST_ANCHORS = 4096
 """More rows than this all count, but through these (the subset-of-regressors approximation)."""
 _LATENT, _SHARPNESS, _LINEAR = 384, 1.5, 0.5
 _NOISES = (0.03, 0.1, 0.3, 1.0, 3.0)
+CLASS_NOISE = 0.3
+"""The least for classes. Less goes on shrinking their residuals, but errs more."""
 _EVIDENCE_ROWS, _TUNING_ROWS = 640, 2048
 _PRIOR = 0.002
 """How strongly the groups' log weights are drawn together."""
@@ -22,17 +24,23 @@ _PRIOR = 0.002
 class Posterior(nn.Module):
     """m(y) = k(y, anchors) A, with k(y, y') = exp(s (z . z' - 1)) + c y' G y.
 
-    G weighs each group of features, and z is the unit vector along y's leading components under G.
+    G weighs each group of features, and z is the leading components of y at unit length under G.
     """
 
-    def __init__(self, projection: Tensor, anchors: Tensor, radial: Tensor, linear: Tensor) -> None:
+    def __init__(
+        self, gains: Tensor, axes: Tensor, anchors: Tensor, radial: Tensor, linear: Tensor
+    ) -> None:
         super().__init__()
-        self.projection, self.anchors = nn.Buffer(projection), nn.Buffer(anchors)
+        self.gains, self.axes, self.anchors = map(nn.Buffer, (gains, axes, anchors))
         self.radial, self.linear = nn.Buffer(radial), nn.Buffer(linear)
 
     @classmethod
     def solve(
-        cls, chunks: Iterable[tuple[Tensor, Tensor]], groups: Sequence[int], scored: slice
+        cls,
+        chunks: Iterable[tuple[Tensor, Tensor]],
+        groups: Sequence[int],
+        scored: slice,
+        least_noise: float = 0,
     ) -> Self:
         """From chunks of centred features (N, D) and targets (N, M), in random order.
 
@@ -41,14 +49,14 @@ class Posterior(nn.Module):
         chunks = iter(chunks)
         first, targets = next(chunks)
         gains = group_gains(first[:_EVIDENCE_ROWS], targets[:_EVIDENCE_ROWS, scored], groups)
-        projection = (principal_axes(first[:_TUNING_ROWS] * gains)[0][:_LATENT] * gains).T
-        anchors, weighed = functional.normalize(first @ projection), _LINEAR * first * gains**2
+        axes = principal_axes(first[:_TUNING_ROWS] * gains)[0][:_LATENT].T
+        anchors, weighed = _latent(first, gains, axes), _LINEAR * first * gains**2
 
         def kernel(features: Tensor) -> Tensor:
-            return _radial(features @ projection, anchors).addmm_(features, weighed.T)
+            return _radial(_latent(features, gains, axes), anchors).addmm_(features, weighed.T)
 
-        own = kernel(first)
-        noise = _best_noise(own[:_TUNING_ROWS, :_TUNING_ROWS], targets[:_TUNING_ROWS, scored])
+        own, some = kernel(first), slice(_TUNING_ROWS)
+        noise = _best_noise(own[some, some], targets[some, scored], least_noise)
         root = torch.linalg.cholesky(_noisy(own, noise))
         # Whitened by the anchors' own factor, the further rows make a well-conditioned update.
         mean, precision = _whiten(root, targets), None
@@ -62,15 +70,15 @@ class Posterior(nn.Module):
         if precision is not None:
             mean = torch.linalg.solve(precision.double(), mean.double()).float()
         weights = torch.linalg.solve_triangular(root.T, mean, upper=True)
-        return cls(projection, anchors, weights, weighed.T @ weights)
+        return cls(gains, axes, anchors, weights, weighed.T @ weights)
 
     def forward(self, features: Tensor) -> Tensor:
-        radial = _radial(features @ self.projection, self.anchors)
+        radial = _radial(_latent(features, self.gains, self.axes), self.anchors)
         return torch.addmm(features @ self.linear, radial, self.radial)
 
     def emit(self, graph: Graph, features: str) -> str:
         op = graph.op
-        latent = graph.unit(op("MatMul", features, self.projection))
+        latent = op("MatMul", graph.unit(op("Mul", features, self.gains)), self.axes)
         offset = torch.tensor([-_SHARPNESS])
         radial = op("Exp", op("Gemm", latent, _SHARPNESS * self.anchors.T, offset))
         return op("Gemm", radial, self.radial, op("MatMul", features, self.linear))
@@ -97,18 +105,22 @@ def group_gains(features: Tensor, targets: Tensor, groups: Sequence[int]) -> Ten
     return (logs.detach()[1:].softmax(0) / widths).sqrt().repeat_interleave(widths)
 
 
-def _best_noise(kernel: Tensor, targets: Tensor) -> float:
+def _best_noise(kernel: Tensor, targets: Tensor, least: float) -> float:
     """By the leave-one-out residuals, (S^-1 Z)_n / S^-1_nn."""
 
     def loss(noise: float) -> float:
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(_noisy(kernel, noise)))
         return float((inverse @ targets / inverse.diagonal()[:, None]).square().mean())
 
-    return min(_NOISES, key=loss)
+    return min((noise for noise in _NOISES if noise >= least), key=loss)
+
+
+def _latent(features: Tensor, gains: Tensor, axes: Tensor) -> Tensor:
+    return functional.normalize(features * gains) @ axes
 
 
 def _radial(latent: Tensor, anchors: Tensor) -> Tensor:
-    return (functional.normalize(latent) @ anchors.T).sub_(1).mul_(_SHARPNESS).exp_()
+    return (latent @ anchors.T).sub_(1).mul_(_SHARPNESS).exp_()
 
 
 def _noisy(kernel: Tensor, noise: float | Tensor) -> Tensor:
