@@ -11,6 +11,8 @@ from npga.training.selection.validation import Validator
 
 _LEAST_STEPS = 30
 """Fewer say nothing of a recipe."""
+_LEAST_GROWTH = 1.5
+"""A round of fewer times the last one's steps would only repeat it, so it goes by those results."""
 _MOST_GAIN = 5
 """Over the best linear model, training from scratch seldom cuts the loss by a larger factor."""
 
@@ -50,11 +52,13 @@ def _race(validator: Validator, field: list[Candidate]) -> Candidate:
     """In a round all take the same steps. Under the user's budget, even one is run, to be timed."""
     context, plan = validator.context, validator.plan
     rounds = max(math.ceil(math.log2(len(field))), bool(plan.config.minutes))
+    steps = 0
     for left in reversed(range(rounds)):
         seconds = validator.in_planned_time(plan.race_seconds) / rounds / len(plan.race_splits)
         affordable = int(seconds / sum(step_seconds(context, each.recipe) for each in field))
         longest = max(each.recipe.steps for each in field)
-        steps = max(_LEAST_STEPS, min(affordable, longest >> left))
+        wanted = max(_LEAST_STEPS, min(affordable, longest >> left))
+        steps = wanted if wanted >= _LEAST_GROWTH * steps else steps
         results = [validator.heat(each, min(steps, each.recipe.steps)) for each in field]
         better = ranked(results)[: math.ceil(len(field) / 2)]
         field = [result.candidate for result in results if result in better]

@@ -97,6 +97,19 @@ def test_the_field_is_halved_as_the_steps_grow():
     assert all(later >= 200 for later in steps[4:])
 
 
+def test_a_round_that_could_afford_hardly_more_steps_is_not_run(monkeypatch):
+    costs = {"dense": 0.1, "conv": 1}
+    monkeypatch.setattr("npga.training.selection.race.step_seconds", lambda _, r: costs[r.encoder])
+    field = [Candidate(name, Recipe(encoder=name, steps=1000), None) for name in [*costs] * 2]
+    validator = Mock(**{"plan.config.minutes": None, "plan.race_splits": [0]})
+    validator.in_planned_time.return_value = 441
+    validator.heat.side_effect = lambda each, steps: replace(
+        result(each.name, steps, costs[each.name]), candidate=each
+    )
+    select(validator, field)
+    assert {call.args[1] for call in validator.heat.call_args_list} == {100}
+
+
 def test_auto_is_linear_where_nothing_does_better():
     x = np.random.default_rng(0).normal(size=(400, 40))
     model = trained(samples.table(x, x.sum(axis=1) > 0), {}, search=True, folds=2)
