@@ -74,8 +74,8 @@ def prepare(photographs, wanted):
     from npga.training.run.context import Context
 
     sources = {
-        "photographs": _first_of(photographs, _PHOTOGRAPHS, lambda file: file),
-        "images": _first_of(photographs, _THUMBNAILS, thumbnail),
+        "photographs": _sample_of(photographs, _PHOTOGRAPHS, lambda file: file),
+        "images": _sample_of(photographs, _THUMBNAILS, thumbnail),
     }
     for kind, count, classes in (("rows", 2000, 10), ("many", 6 * MANY_CLASSES, MANY_CLASSES)):
         x, labels = table(count, classes)
@@ -136,9 +136,10 @@ def thumbnail(file):
     return saved(Image.open(io.BytesIO(file)).convert("RGB").resize((64, 64)), "JPEG")
 
 
-def _first_of(photographs, count, change):
-    shutil.rmtree(few := WORK / f"first-{count}", ignore_errors=True)
-    for file in _jpegs(photographs)[: 2 * count : 2]:
+def _sample_of(photographs, count, change):
+    shutil.rmtree(few := WORK / f"sample-{count}", ignore_errors=True)
+    files = _jpegs(photographs)[::2]
+    for file in random.Random(0).sample(files, min(count, len(files))):
         (folder := few / file.parent.name).mkdir(parents=True, exist_ok=True)
         (folder / file.name).write_bytes(change(file.read_bytes()))
     return few

@@ -21,7 +21,7 @@ from npga.training.encoders.base import (
     schedule,
 )
 from npga.training.graph import Graph, quantise, snapped
-from npga.training.preprocessing.normalisation import BOUND, ByDataset, ByImage, ImageNormaliser
+from npga.training.preprocessing.normalisation import ByImage, ImageNormaliser
 from npga.training.principal import factor_directions, principal_axes
 from npga.training.run.context import Context
 
@@ -169,20 +169,14 @@ class DenseEncoder(Encoder):
         op, normaliser = graph.op, self.normaliser
         assert isinstance(normaliser, ImageNormaliser)
         levels, steps = quantise(self.weight)
-        totals, zero = self.weight.sum(dim=1), np.array(0, np.uint8)
-        if isinstance(normaliser, ByDataset | ByImage):
-            pixels = op("Flatten", normaliser.emit_pixel_planes(graph, x))
-        else:
-            step, zero = BOUND / 127, np.array(128, np.uint8)
-            pixels = op("Flatten", op("QuantizeLinear", normaliser.emit(graph, x), step, zero))
-            steps = steps * step
-        if isinstance(normaliser, ByDataset):
-            steps, bias = steps * normaliser.gain, bias - totals * normaliser.mean * normaliser.gain
+        planes, zero, step = normaliser.emit_levels(graph, x)
+        pixels, totals = op("Flatten", planes), self.weight.sum(dim=1)
+        steps, bias = steps * step, bias - totals * zero * step
         if isinstance(normaliser, ByImage):
             _, mean, gain = normaliser.emit_statistics(graph, op("Cast", pixels, to=1), [1])
 
         def part_sum(part: slice) -> str:
-            product = op("Cast", op("MatMulInteger", pixels, levels[part].T, zero), to=1)
+            product = op("Cast", op("MatMulInteger", pixels, levels[part].T), to=1)
             product = op("Mul", product, steps[part])
             if isinstance(normaliser, ByImage):
                 product = op("Mul", op("Gemm", mean, -totals[None, part], product), gain)

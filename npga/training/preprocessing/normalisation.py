@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -94,6 +95,12 @@ class ImageNormaliser(Normaliser):
     def emit_planes(self, graph: Graph, x: str) -> str:
         return graph.op("Cast", self.emit_pixel_planes(graph, x), to=1)
 
+    def emit_levels(self, graph: Graph, x: str) -> tuple[str, float, float]:
+        """uint8 levels, a zero and a step, such that (levels - zero) step is what `emit` gives."""
+        step = BOUND / 127
+        levels = graph.op("QuantizeLinear", self.emit(graph, x), step, np.array(128, np.uint8))
+        return levels, 128, step
+
 
 class ByDataset(ImageNormaliser):
     """One mean and one deviation for all pixels, which keeps brightness and colour."""
@@ -110,6 +117,9 @@ class ByDataset(ImageNormaliser):
     def emit(self, graph: Graph, x: str) -> str:
         return graph.op("Mul", graph.op("Sub", self.emit_planes(graph, x), self.mean), self.gain)
 
+    def emit_levels(self, graph: Graph, x: str) -> tuple[str, float, float]:
+        return self.emit_pixel_planes(graph, x), float(self.mean), float(self.gain)
+
 
 class ByImage(ImageNormaliser):
     """(y - m) / sqrt(v + 1), with each sample's own mean and variance, as in the paper."""
@@ -122,6 +132,10 @@ class ByImage(ImageNormaliser):
     def emit(self, graph: Graph, x: str) -> str:
         centred, _, gain = self.emit_statistics(graph, self.emit_planes(graph, x), [1, 2, 3])
         return graph.op("Mul", centred, gain)
+
+    def emit_levels(self, graph: Graph, x: str) -> tuple[str, float, float]:
+        """Its result has no bound, so the statistics are left to the reader."""
+        return self.emit_pixel_planes(graph, x), 0, 1
 
     def emit_statistics(self, graph: Graph, values: str, axes: list[int]) -> tuple[str, str, str]:
         """y - m, m and 1 / sqrt(v + 1)."""

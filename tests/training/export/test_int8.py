@@ -74,6 +74,19 @@ def test_usual_images_are_answered_by_the_int8_graph_itself():
     assert (exact.encode(DIM) != rounded.encode(DIM)).any(axis=1).mean() > 0.95
 
 
+@pytest.mark.parametrize(
+    ("shape", "normalisation"),
+    [((44, 45, 3), "dataset"), ((46, 47, 1), "local"), ((2, 41, 52, 1), "dataset")],
+    ids=str,
+)
+def test_large_images_of_any_size_are_in_int8_from_the_first_layer(shape, normalisation):
+    x = np.random.default_rng(0).integers(60, 140, (90, *shape), np.uint8)
+    x[::2, ..., :20, :, :] += 60
+    made = fitted(samples.table(x, np.arange(90) % 2), CONV | {"normalisation": normalisation})
+    graph = onnx.load_model_from_string(made.files["model.int8.onnx"]).graph
+    assert "Conv" not in {node.op_type for node in graph.node}
+
+
 def test_a_graph_that_fails_the_check_is_not_written(monkeypatch):
     monkeypatch.setattr("npga.training.encoders.conv._HEADROOM", 100)
     coarse = fitted(samples.picture_set(), CONV)
