@@ -36,6 +36,8 @@ _RUN_BYTES = 1 << 20
 """The input of one run. onnxruntime keeps the memory of its largest run for good."""
 _RUN_ROWS, _RUN_MS = 256, 50
 """The service lets other requests in between runs."""
+_AMPLE_ROWS, _AMPLE_MS = 8, 6
+"""For a thread, these spread a run's fixed costs. More would only fall out of its cache."""
 
 
 def load(
@@ -76,11 +78,9 @@ class Model:
             raise InputError(f"model {self.name!r} has no int8 graph; use precision auto")
         self.precision: Precision = precision
         self.row_bytes = int(np.prod(self.spec.shape)) * self.spec.dtype.itemsize
-        cost = self.manifest.cost
-        in_time = int(_RUN_MS / cost.inference_ms) if cost and provider == CPU else _RUN_ROWS
-        self.run_rows = max(1, min(_RUN_BYTES // self.row_bytes, in_time, _RUN_ROWS))
         self.lanes = (threads or cpu_count()) if provider == CPU else 1
         """How many runs are worth making at once. Samples share cores better than products do."""
+        self.run_rows = max(1, min(_RUN_BYTES // self.row_bytes, self._rows_in_time(), _RUN_ROWS))
         self._runner = self._new_runner(threads)
         self._lane_runner = self._new_runner(1) if self.lanes > 1 else self._runner
         for name in self.manifest.checksums.keys() - {REPORT}:
@@ -171,6 +171,12 @@ class Model:
             for result in results:
                 finite = np.isfinite(result).reshape(len(result), -1).all(axis=1)
                 refuse(~finite, "the values are too large for this model", start)
+
+    def _rows_in_time(self) -> int:
+        if not (cost := self.manifest.cost) or self.provider != CPU:
+            return _RUN_ROWS
+        ample = self.lanes * max(_AMPLE_ROWS, _AMPLE_MS / cost.inference_ms)
+        return int(min(ample, _RUN_MS / cost.inference_ms))
 
     def _matrix(self, inputs: Any, output: str, width: int) -> Array:
         pieces = [result[0] for result in self._run_inputs(inputs, (output,))]

@@ -87,6 +87,8 @@ class ImageNormaliser(Normaliser):
     def emit_pixel_planes(self, graph: Graph, x: str) -> str:
         """The planes, still as uint8."""
         height, width, channels = self.spec.shape[-3:]
+        if len(self.spec.views) == 1:  # onnxruntime can cancel this against its inverse.
+            return graph.op("Transpose", x, perm=[0, 3, 1, 2])
         if channels > 1:
             x = graph.op("Reshape", x, [-1, height * width, channels])
             x = graph.op("Transpose", x, perm=[0, 2, 1])
