@@ -3,6 +3,7 @@
 Novelty, search and the protected part of the code, on the suite's test splits of photographs.
 """
 
+import copy
 import sys
 import tempfile
 from functools import cached_property
@@ -18,7 +19,9 @@ from benchmarks.harness import WORK, print_table
 from benchmarks.suite.__main__ import command
 from benchmarks.suite.sets import SETS
 
-OWN, STRANGERS = 300, 50
+OWN, STRANGERS = 300, 100
+SHARED = ("elephant", "person")
+"""The subjects of pacs that the model of half of caltech101 has learned too."""
 
 
 class Trial:
@@ -43,6 +46,11 @@ class Trial:
     def thinned(self):
         self.test = self.test[:: len(self.test) // OWN]
         return self
+
+    def without(self, labels):
+        rest = copy.copy(self)
+        rest.name, rest.test = "the rest of it", self.test[~np.isin(self.labels[self.test], labels)]
+        return rest
 
     def area(self):
         return roc_auc_score(~self.seen[self.test], [each["novelty"] for each in self.answers])
@@ -101,10 +109,15 @@ def main():
         ),
     ]
     print_table(["Test", "Result"], figures)
-    trials = [half, sound, *(Trial(root, name, options).thinned() for name in ("pacs", "elpv"))]
+    pacs, elpv = (Trial(root, name, options).thinned() for name in ("pacs", "elpv"))
+    shown = [
+        (half, [pacs, pacs.without(SHARED), elpv]),
+        (sound, [half, pacs]),
+        (pacs, [half, elpv]),
+        (elpv, [half, pacs]),
+    ]
     header = ["Model", "Own kind known", "Others known", "Noise and blanks known", "Over its share"]
-    sources = [half, *trials[2:]]
-    print_table(header, (t.familiarity([o for o in sources if o.name != t.name]) for t in trials))
+    print_table(header, (trial.familiarity(others) for trial, others in shown))
 
 
 if __name__ == "__main__":
