@@ -1,5 +1,6 @@
 from functools import cache
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npga.training.export.int8 import WORST_DISTANCE, unseen_samples
+from npga.training.preprocessing.normalisation import ByDataset
 from tests import samples
 from tests.recipes import CONV, DENSE, fitted, loaded
 
@@ -74,17 +76,34 @@ def test_usual_images_are_answered_by_the_int8_graph_itself():
     assert (exact.encode(DIM) != rounded.encode(DIM)).any(axis=1).mean() > 0.95
 
 
+def on_large_images(shape, normalisation="dataset"):
+    x = np.random.default_rng(0).integers(60, 140, (90, *shape), np.uint8)
+    x[::2, ..., :20, :, :] += 60
+    data = samples.table(x, np.arange(90) % 2)
+    with patch("npga.training.export.int8.AGREEMENT", 0):  # So brief a fit leaves near ties.
+        return fitted(data, CONV | {"normalisation": normalisation})
+
+
+def float_convolutions(made):
+    graph = onnx.load_model_from_string(made.files["model.int8.onnx"]).graph
+    return sum(node.op_type == "Conv" for node in graph.node)
+
+
 @pytest.mark.parametrize(
     ("shape", "normalisation"),
     [((44, 45, 3), "dataset"), ((46, 47, 1), "local"), ((2, 41, 52, 1), "dataset")],
     ids=str,
 )
 def test_large_images_of_any_size_are_in_int8_from_the_first_layer(shape, normalisation):
-    x = np.random.default_rng(0).integers(60, 140, (90, *shape), np.uint8)
-    x[::2, ..., :20, :, :] += 60
-    made = fitted(samples.table(x, np.arange(90) % 2), CONV | {"normalisation": normalisation})
-    graph = onnx.load_model_from_string(made.files["model.int8.onnx"]).graph
-    assert "Conv" not in {node.op_type for node in graph.node}
+    assert float_convolutions(on_large_images(shape, normalisation)) == 0
+
+
+def test_a_first_layer_that_fails_the_check_stays_in_float32(monkeypatch):
+    def far_off(normaliser, graph, x):
+        return normaliser.emit_pixel_planes(graph, x), 0, 1e-3
+
+    monkeypatch.setattr(ByDataset, "emit_levels", far_off)
+    assert float_convolutions(on_large_images((44, 45, 3))) == 1
 
 
 def test_a_graph_that_fails_the_check_is_not_written(monkeypatch):
