@@ -69,12 +69,9 @@ class Gradients(ImageNormaliser):
             op("ReduceMean", op("Mul", a, b), [1]) for a, b in ((dx, dx), (dy, dy), (dx, dy))
         )
         energy = op("Add", op("Add", xx, yy), 1e-3)
-        doubled = op(
-            "Reshape", op("Div", op("Concat", op("Sub", xx, yy), xy, axis=1), energy), [0, 2, -1]
-        )
-        cosines = op(
-            "Reshape", op("Relu", op("MatMul", self.votes, doubled)), [0, 0, height, width]
-        )
+        doubled = op("Div", op("Concat", op("Sub", xx, yy), xy, axis=1), energy)
+        cosines = op("Relu", op("MatMul", self.votes, op("Reshape", doubled, [0, 2, -1])))
+        cosines = op("Reshape", cosines, [0, 0, height, width])
         votes = op("Mul", op("Mul", cosines, cosines), op("Mul", cosines, op("Sqrt", energy)))
         cells = op("MatMul", self.rows, op("MatMul", votes, self.columns.T))
         length = op("Add", op("ReduceL2", cells, [1]), _FLOOR)

@@ -41,9 +41,8 @@ class Oddities:
 
     def emit(self, graph: Graph, features: str) -> str:
         """(N, 1)"""
-        return graph.op(
-            "ReduceMean", graph.op("Gather", features, self.columns.ravel(), axis=1), [1]
-        )
+        logs = graph.op("Gather", features, self.columns.ravel(), axis=1)
+        return graph.op("ReduceMean", logs, [1])
 
 
 @dataclass(frozen=True)
